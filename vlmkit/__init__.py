@@ -1,0 +1,50 @@
+"""Turn PDFs and page images into structured documents with Docling's vision-language models."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+# ONNX Runtime reads this when it is imported, and reports usage unless told not to.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+if TYPE_CHECKING:
+    from vlmkit.catalog import load_preset
+    from vlmkit.errors import InputError, SetupError, VlmkitError
+    from vlmkit.jobs.blocking import convert
+    from vlmkit.jobs.worker import Worker
+    from vlmkit.outputs.results import PageResult, Result
+    from vlmkit.preset import Preset
+    from vlmkit.settings import Settings
+
+__all__ = [
+    "InputError",
+    "PageResult",
+    "Preset",
+    "Result",
+    "Settings",
+    "SetupError",
+    "VlmkitError",
+    "Worker",
+    "convert",
+    "load_preset",
+]
+
+_MODULES = {
+    "InputError": "errors",
+    "PageResult": "outputs.results",
+    "Preset": "preset",
+    "Result": "outputs.results",
+    "Settings": "settings",
+    "SetupError": "errors",
+    "VlmkitError": "errors",
+    "Worker": "jobs.worker",
+    "convert": "jobs.blocking",
+    "load_preset": "catalog",
+}
+
+
+def __getattr__(name: str) -> object:
+    # Importing on first use keeps `vlmkit --help` and the helper processes quick to start.
+    if name not in _MODULES:
+        raise AttributeError(f"module 'vlmkit' has no attribute {name!r}")
+    return getattr(import_module(f"vlmkit.{_MODULES[name]}"), name)

@@ -1,0 +1,33 @@
+"""The command line. Commands import what they need when they run, so that help comes at once."""
+
+import sys
+
+import typer
+
+from vlmkit.cli import convert, doctor, models, pages, presets
+from vlmkit.errors import SetupError, VlmkitError
+
+app = typer.Typer(
+    help="Turn PDFs and page images into structured documents with Docling's models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(convert.convert)
+app.command()(pages.explain)
+app.command()(pages.decode)
+app.command()(doctor.doctor)
+app.add_typer(presets.app, name="preset")
+app.add_typer(models.app, name="model")
+
+
+def main() -> None:
+    try:
+        app(prog_name="vlmkit")
+    except VlmkitError as error:
+        from vlmkit.cli.terminal import plain
+
+        for line in str(error).splitlines():
+            print(f"error: {plain(line)}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, SetupError) else 1)

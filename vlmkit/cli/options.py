@@ -1,0 +1,52 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from vlmkit.preset import Preset
+    from vlmkit.settings import Settings
+
+Inputs = Annotated[
+    list[Path], Argument(metavar="INPUT...", help="PDFs, images or folders of them.")
+]
+PresetName = Annotated[
+    str | None,
+    Option("--preset", "-p", help="A preset's name or path. [default: granite-docling-v2]"),
+]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a field of the preset.")
+]
+Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where files are written.")]
+Formats = Annotated[
+    str,
+    Option("--to", help="Any of md, json, html, text, doctags, doclang, raw, overlay and images."),
+]
+PageRange = Annotated[str | None, Option(help="Pages such as 1-3,7 or 10-. [default: all]")]
+DeviceName = Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N. [default: auto]")]
+Password = Annotated[
+    str | None, Option(help="For encrypted PDFs. VLMKIT_PASSWORD keeps it out of your history.")
+]
+
+OUTPUT = Path("vlmkit-output")
+FORMATS = "md,json"
+
+
+def configure(
+    preset: str | None, overrides: list[str] | None, **options: Any
+) -> tuple["Preset", "Settings"]:
+    """Start logging, and load the preset and settings that the options ask for."""
+    from vlmkit.catalog import DEFAULT_PRESET, Catalog, parse_overrides
+    from vlmkit.cli.terminal import start_logging
+    from vlmkit.settings import load_settings
+
+    start_logging()
+    settings = load_settings(**options)
+    name = DEFAULT_PRESET if preset is None else preset
+    return Catalog(settings).resolve(name, parse_overrides(overrides or []))[0], settings
+
+
+def split_formats(formats: str) -> list[str]:
+    return list(dict.fromkeys(name.strip().lower() for name in formats.split(",")))

@@ -1,0 +1,84 @@
+"""Logs, tables and progress. Names and text from documents are only ever shown as text."""
+
+import logging
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from vlmkit.outputs.results import PagePlan
+
+errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+log = logging.getLogger("vlmkit")
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: object) -> str:
+    """Text with its control characters spelled out, so that it cannot steer a terminal."""
+    return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], str(text))
+
+
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def describe_runs(pages: Iterable["PagePlan"]) -> list[tuple[str, "PagePlan"]]:
+    """One line for each run of consecutive pages with equal geometry, with its first page."""
+    runs: list[list[PagePlan]] = []
+    for page in pages:
+        last = runs[-1][-1] if runs else None
+        if last and (last.page_no + 1, last.describe()) == (page.page_no, page.describe()):
+            runs[-1].append(page)
+        else:
+            runs.append([page])
+    lines = []
+    for first, *rest in runs:
+        span = f"pages {first.page_no}-{rest[-1].page_no}" if rest else f"page {first.page_no}"
+        lines.append((f"{first.source}, {span}: {first.describe()}", first))
+    return lines
+
+
+def progress_bar() -> "Progress":
+    from rich import progress
+
+    class Rate(progress.ProgressColumn):
+        def render(self, task: progress.Task) -> str:
+            if not (task.completed and task.elapsed):
+                return ""
+            rate = task.completed / task.elapsed
+            pace = f"{rate:.1f} pages/s" if rate >= 1 else f"{1 / rate:.1f} s/page"
+            # Pages finish in bursts, so the whole run's rate predicts better than the latest.
+            minutes, seconds = divmod(round((task.remaining or 0) / rate), 60)
+            return f"{pace}, {minutes}:{seconds:02} left"
+
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), "pages", Rate()
+    return progress.Progress(
+        *columns,
+        console=errors,
+        transient=True,
+        disable=not errors.is_terminal,
+        refresh_per_second=2,
+    )
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        is_problem = record.levelno >= logging.WARNING
+        prefix = f"{record.levelname.lower()}: " * is_problem
+        errors.print(prefix + plain(record.getMessage()), style="yellow" if is_problem else None)
+
+
+def start_logging() -> None:
+    handler = _Handler()
+    # Commands show pages in runs instead.
+    handler.addFilter(lambda record: not hasattr(record, "page"))
+    log.handlers = [handler]
+    log.setLevel(logging.INFO)

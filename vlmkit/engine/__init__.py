@@ -1,0 +1,1 @@
+"""Devices, sessions and the batching loop. The engine knows tokens, not files."""

@@ -1,0 +1,157 @@
+"""The generation loop: pages join and leave one running batch."""
+
+import logging
+import time
+from collections import deque
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from itertools import count
+
+import numpy as np
+
+from vlmkit.engine.decoder import Chunk, Decoder
+from vlmkit.engine.device import Device, is_out_of_memory
+from vlmkit.engine.encoder import Encoder
+from vlmkit.engine.sequence import Request, Sequence
+from vlmkit.errors import SetupError, VlmkitError
+from vlmkit.models import probe
+from vlmkit.models.decoder import MAX_WIDTH
+from vlmkit.models.export import Export
+from vlmkit.models.family import Family
+from vlmkit.models.prompts import Vocabulary
+
+log = logging.getLogger(__name__)
+
+PROMPT_SLACK = 1024
+"""Room in a cache row for the instruction and the tiles' markers."""
+PROBE_TOLERANCE = 0.1
+
+
+class EvictedError(Exception):
+    """The batch shrank to fit the device's memory. Submit the page again."""
+
+
+class Engine:
+    """A loaded model. It needs no closing: its thread ends when it is dropped."""
+
+    def __init__(
+        self,
+        export: Export,
+        family: Family,
+        device: Device,
+        max_new_tokens: int,
+        batch_size: int | None = None,
+    ) -> None:
+        self.export, self.family, self.device = export, family, device
+        _check_arithmetic(export, device)
+        self.vocabulary = Vocabulary(export.checkpoint, family)
+        self._encoder = Encoder(export, family, device)
+        longest_prompt = family.max_tiles * max(family.routes.values()) + PROMPT_SLACK
+        length = min(family.decoder.max_position_embeddings, longest_prompt + max_new_tokens)
+        rows = batch_size or device.tuning.batch_size
+        self._decoder = Decoder(export, family, device, rows, length)
+        self.provider = self._decoder.provider
+        self._waiting: deque[Request] = deque()
+        self._running: dict[int, Sequence] = {}
+        # One thread for good, because captured CUDA graphs belong to the thread that made them.
+        self._thread = ThreadPoolExecutor(1, "vlmkit-engine")
+
+    @property
+    def batch_size(self) -> int:
+        return self._decoder.rows
+
+    def submit(self, request: Request) -> None:
+        """Queue a page, from any thread. Its `result` is always set in the end."""
+        self._waiting.append(request)
+        self._thread.submit(self._drain)
+
+    def _drain(self) -> None:
+        while self._waiting or self._running:
+            joining = []
+            try:
+                if self._waiting and len(self._running) < self.batch_size:
+                    joining.append(self._waiting.popleft())
+                    self._admit(joining[0])
+                else:
+                    self._step()
+                self._retire()
+            except Exception as error:
+                self._recover(error, joining)
+
+    def _admit(self, request: Request) -> None:
+        """See a page and read its prompt into a free row."""
+        started, preset = time.perf_counter(), request.preset
+        tiles, request.tiles = request.tiles, None
+        if tiles is None or request.cancelled.is_set():
+            raise CancelledError
+        forced = None if preset.route == "auto" else preset.route
+        features, route = self._encoder.encode(tiles, forced, request.cancelled.is_set)
+
+        prompt = self.vocabulary.prompt(preset.prompt, request.grid, route)
+        if len(prompt) >= self._decoder.length:
+            raise VlmkitError(f"the prompt's {len(prompt)} tokens fill the model's context")
+        is_image = np.array(prompt) == self.vocabulary.image_id
+        sources = np.where(is_image, is_image.cumsum() - 1, -1).astype(np.int32)
+        row = next(row for row in count() if row not in self._running)
+        width = self.device.tuning.prefill_width
+        for past in range(0, len(prompt), width):
+            if request.cancelled.is_set():
+                raise CancelledError
+            part = slice(past, past + width)
+            first = self._decoder.prefill(Chunk(row, past, prompt[part]), features, sources[part])
+
+        sequence = Sequence(request, self.vocabulary, route, len(prompt), self._decoder.length)
+        sequence.accept(*first)
+        sequence.seconds = time.perf_counter() - started
+        self._running[row] = sequence
+
+    def _step(self) -> None:
+        """Check every page's guesses in one pass."""
+        started = time.perf_counter()
+        chunks = [Chunk(row, s.past, s.propose(MAX_WIDTH)) for row, s in self._running.items()]
+        tokens, odds = self._decoder.step(chunks)
+        share = (time.perf_counter() - started) / len(chunks)
+        start = 0
+        for chunk, sequence in zip(chunks, self._running.values(), strict=True):
+            end = start + len(chunk.tokens)
+            sequence.accept(tokens[start:end], odds[start:end])
+            sequence.seconds += share
+            start = end
+
+    def _retire(self) -> None:
+        for row, sequence in list(self._running.items()):
+            if sequence.stop_reason:
+                sequence.request.result.set_result(sequence.finish())
+            elif sequence.request.cancelled.is_set():
+                sequence.request.result.set_exception(CancelledError())
+            else:
+                continue
+            del self._running[row]
+
+    def _recover(self, error: Exception, joining: list[Request]) -> None:
+        """Fail the pages that an error touched, and carry on with the others."""
+        shrinks = is_out_of_memory(error) and self.batch_size > 1
+        affected = joining
+        if shrinks or not joining:
+            affected = joining + [sequence.request for sequence in self._running.values()]
+            self._running.clear()
+        if shrinks:
+            log.warning(
+                "out of memory on %s: halving the batch of %d", self.device, self.batch_size
+            )
+            error = EvictedError()
+            try:
+                self._decoder.resize(self.batch_size // 2)
+            except Exception as failure:
+                error = failure
+        for request in affected:
+            request.result.set_exception(error)
+
+
+def _check_arithmetic(export: Export, device: Device) -> None:
+    session = device.session(export.graph("probe"), threads=1)
+    found, expected = device.run(session, device.upload(probe.question())).numpy(), probe.answer()
+    if not np.linalg.norm(found - expected) <= PROBE_TOLERANCE * np.linalg.norm(expected):
+        raise SetupError(
+            f"{device} gets a known {device.precision} computation wrong. "
+            "Try another precision or device, and update the driver."
+        )

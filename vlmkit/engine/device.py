@@ -1,0 +1,165 @@
+"""Choosing a device, and everything that differs between a CPU and a GPU."""
+
+import contextlib
+import io
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import loky
+import numpy as np
+import onnxruntime as ort
+from numpy.typing import NDArray
+
+from vlmkit.engine.gpus import CUDA_NEEDED, OLDEST_CAPABILITY, Gpu, find_gpus
+from vlmkit.errors import SetupError
+from vlmkit.preset import Precision
+from vlmkit.settings import Settings
+
+log = logging.getLogger(__name__)
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+CPU_ONLY: tuple[Precision, ...] = ("int8", "float32")
+INSTALL_CUDA = "pip install 'onnxruntime-gpu[cuda,cudnn]'"
+# ONNX's numbers for the types that a cache can have.
+ELEMENT_TYPES = {"tensor(float)": 1, "tensor(float16)": 10, "tensor(bfloat16)": 16}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How the one generation loop is set for a kind of device."""
+
+    batch_size: int
+    prefill_width: int
+    """Prompt tokens a pass, which bounds how long a cancellation waits."""
+    draft_odds: float
+    """A guess is checked if it is at least this likely to be used."""
+    bucketed: bool
+    """Whether passes are padded to a few fixed shapes, which CUDA can capture."""
+
+
+CPU_TUNING = Tuning(batch_size=4, prefill_width=256, draft_odds=0.4, bucketed=False)
+GPU_TUNING = Tuning(batch_size=256, prefill_width=16384, draft_odds=0.15, bucketed=True)
+
+
+@dataclass(frozen=True)
+class Device:
+    gpu: Gpu | None
+    precision: Precision
+    threads: int
+    tuning: Tuning
+
+    def __str__(self) -> str:
+        return f"cuda:{self.gpu.index}" if self.gpu else "cpu"
+
+    @property
+    def place(self) -> tuple[str, int]:
+        return ("cuda", self.gpu.index) if self.gpu else ("cpu", 0)
+
+    def session(
+        self, graph: Path, *, threads: int | None = None, capture: bool = False
+    ) -> ort.InferenceSession:
+        options = ort.SessionOptions()
+        options.log_severity_level = 4  # errors arrive as exceptions
+        options.intra_op_num_threads = 1 if self.gpu else threads or self.threads
+        # Sessions take turns, so one that has finished must leave the cores to the next.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Shapes change with every pass, and a plan kept for each would only grow.
+        options.enable_mem_pattern = False
+        providers: list[Any] = [CPU]
+        if self.gpu:
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+            cuda = {"device_id": self.gpu.index, "enable_cuda_graph": int(capture)}
+            providers = [(CUDA, cuda | ({"sdpa_kernel": 1} if self.gpu.has_bfloat16 else {}))]
+        try:
+            session = ort.InferenceSession(
+                graph,
+                options,
+                providers,
+                enable_fallback=False,
+                # On a CPU, this fused operator is ten times slower than its parts.
+                disabled_optimizers=[] if self.gpu else ["SkipLayerNormFusion"],
+            )
+        except Exception as error:  # ONNX Runtime's errors share no base
+            raise SetupError(f"cannot load {graph} on {self}: {error}") from error
+        if self.gpu and session.get_providers()[0] != CUDA:
+            raise SetupError(f"ONNX Runtime would not use {self}. Run `vlmkit doctor`.")
+        return session
+
+    def upload(self, array: NDArray[Any]) -> ort.OrtValue:
+        return ort.OrtValue.ortvalue_from_numpy(array, *self.place)
+
+    def allocate(self, shape: Sequence[int], dtype: type[np.generic] | int) -> ort.OrtValue:
+        return ort.OrtValue.ortvalue_from_shape_and_type(shape, dtype, *self.place)
+
+    def run(self, session: ort.InferenceSession, value: ort.OrtValue) -> ort.OrtValue:
+        """Run a graph with one input and one output, which stays on the device."""
+        binding = session.io_binding()
+        binding.bind_ortvalue_input(session.get_inputs()[0].name, value)
+        binding.bind_output(session.get_outputs()[0].name, *self.place)
+        session.run_with_iobinding(binding)
+        return binding.get_outputs()[0]
+
+
+def choose_device(settings: Settings, precision: Precision | None) -> Device:
+    """The device that the settings ask for, in this precision or the one that suits it."""
+    threads = settings.threads or usable_cores()
+    kind, _, index = settings.device.partition(":")
+    if kind != "cpu":
+        gpu, problem = usable_gpu(int(index or 0))
+        if gpu and precision in CPU_ONLY:
+            problem = f"{precision} graphs run only on a CPU"
+        elif gpu and precision == "bfloat16" and not gpu.has_bfloat16:
+            problem = f'the {gpu.name} has no bfloat16; set precision = "float16"'
+        elif gpu:
+            precision = precision or ("bfloat16" if gpu.has_bfloat16 else "float16")
+            log.info("using cuda:%d (%s) in %s", gpu.index, gpu.name, precision)
+            return Device(gpu, precision, threads, GPU_TUNING)
+        if kind == "cuda":
+            raise SetupError(f"cannot use {settings.device}: {problem}")
+        level = logging.WARNING if find_gpus() else logging.INFO
+        log.log(level, "using the CPU in %s: %s", precision or "int8", problem)
+    if precision == "bfloat16":
+        raise SetupError('bfloat16 graphs need a GPU. On a CPU, set precision = "auto".')
+    return Device(None, precision or "int8", threads, CPU_TUNING)
+
+
+def usable_cores() -> int:
+    """Physical cores, within the process's affinity and its container's CPU limit."""
+    return int(loky.cpu_count(only_physical_cores=True))
+
+
+@cache
+def usable_gpu(index: int) -> tuple[Gpu | None, str]:
+    """That GPU, or what is missing and how to get it."""
+    gpus = find_gpus()
+    if not gpus:
+        return None, "no NVIDIA GPU was found, or its driver is not installed"
+    if index >= len(gpus):
+        return None, f"there are only {len(gpus)} GPUs, numbered from 0"
+    gpu = gpus[index]
+    if gpu.capability < OLDEST_CAPABILITY:
+        return None, f"the {gpu.name} is too old; CUDA {CUDA_NEEDED} needs a T4 or later"
+    if gpu.driver_cuda < (CUDA_NEEDED, 0):
+        return None, f"the NVIDIA driver is too old for CUDA {CUDA_NEEDED}; install 580 or later"
+    if CUDA not in ort.get_available_providers():
+        return (
+            None,
+            f"this ONNX Runtime has no CUDA; pip uninstall onnxruntime, then {INSTALL_CUDA}",
+        )
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):  # it prints what it cannot find
+            ort.preload_dlls()
+        ort.OrtValue.ortvalue_from_shape_and_type([1], np.float32, "cuda", index)
+    except Exception as error:  # ONNX Runtime's errors share no base
+        log.debug("CUDA did not start: %s", error)
+        return None, f"CUDA's libraries for the {gpu.name} do not load; {INSTALL_CUDA}"
+    return gpu, ""
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    signs = ("out of memory", "failed to allocate memory", "alloc_failed", "bad_alloc")
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)

@@ -1,0 +1,175 @@
+"""The stages that each page passes through: render, infer, decode."""
+
+import logging
+import math
+import threading
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import anyio
+from anyio.abc import TaskGroup
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+
+from vlmkit.engine.batch import EvictedError
+from vlmkit.engine.drafts import Drafter
+from vlmkit.engine.sequence import Generation, Request
+from vlmkit.errors import VlmkitError
+from vlmkit.jobs import tasks
+from vlmkit.jobs.helpers import Helper
+from vlmkit.jobs.runtime import Runtime
+from vlmkit.outputs.documents import decode_page
+from vlmkit.outputs.results import PageResult
+from vlmkit.pages.source import Source
+from vlmkit.preset import Preset
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+RENDER_SECONDS = 300
+
+
+@dataclass(eq=False)
+class Ticket:
+    """One page on its way. Each stage adds to `page`."""
+
+    source: Source
+    page: PageResult
+    rendered: tasks.Rendered | None = None
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    done: anyio.Event = field(default_factory=anyio.Event)
+
+
+class Pipeline:
+    """Streams between the stages hold nothing, so a stage runs ahead only by its own tasks."""
+
+    def __init__(self, runtime: Runtime, preset: Preset, drafts: bool, group: TaskGroup) -> None:
+        self._runtime, self._preset, self._drafts = runtime, preset, drafts
+        self._engine = runtime.engine
+        self._helpers = anyio.Semaphore(runtime.helper_count)
+        # Threads here only wait, and the stages bound their number.
+        self._threads = anyio.CapacityLimiter(math.inf)
+
+        # Tickets are small until rendered, and each caller limits its own.
+        self._entrance, inlet = anyio.create_memory_object_stream[Ticket](math.inf)
+        stages = [
+            (self._render, runtime.helper_count),
+            (self._infer, self._engine.batch_size),
+            (self._decode, runtime.helper_count),
+        ]
+        for work, count in stages:
+            outlet, next_inlet = anyio.create_memory_object_stream[Ticket]()
+            group.start_soon(self._run_stage, work, count, inlet, outlet)
+            inlet = next_inlet
+        group.start_soon(self._deliver, inlet)
+
+    def submit(self, source: Source, page_no: int) -> Ticket:
+        ticket = Ticket(source, PageResult(source.name, page_no))
+        self._entrance.send_nowait(ticket)
+        return ticket
+
+    async def in_helper(
+        self, function: Callable[..., T], *arguments: Any, seconds: float = math.inf
+    ) -> T:
+        idle = self._runtime.idle_helpers
+        async with self._helpers:
+            helper = idle.pop() if idle else Helper()
+            try:
+                with anyio.move_on_after(seconds):
+                    try:
+                        return await self._in_thread(helper.call, function, *arguments)
+                    except anyio.get_cancelled_exc_class():
+                        helper.kill()
+                        raise
+                raise VlmkitError(f"it took more than {seconds:g} seconds")
+            finally:
+                if helper.is_alive:
+                    idle.append(helper)
+
+    async def _in_thread(self, function: Callable[..., T], *arguments: Any) -> T:
+        return await anyio.to_thread.run_sync(
+            function, *arguments, abandon_on_cancel=True, limiter=self._threads
+        )
+
+    async def _run_stage(
+        self,
+        work: Callable[[Ticket], Awaitable[None]],
+        count: int,
+        inlet: MemoryObjectReceiveStream[Ticket],
+        outlet: MemoryObjectSendStream[Ticket],
+    ) -> None:
+        async def serve() -> None:
+            async for ticket in inlet:
+                try:
+                    if not ticket.cancelled.is_set():
+                        await work(ticket)
+                except Exception as error:  # one page's failure stops no other
+                    log.debug("%s, page %d", ticket.source.name, ticket.page.page_no, exc_info=True)
+                    warnings = (*ticket.page.warnings, str(error) or repr(error))
+                    ticket.page = replace(ticket.page, status="failed", warnings=warnings)
+                await outlet.send(ticket)
+
+        with inlet, outlet:
+            async with anyio.create_task_group() as group:
+                for _ in range(count):
+                    group.start_soon(serve)
+
+    async def _deliver(self, inlet: MemoryObjectReceiveStream[Ticket]) -> None:
+        with self._entrance, inlet:
+            async for ticket in inlet:
+                ticket.rendered = None
+                ticket.done.set()
+
+    async def _render(self, ticket: Ticket) -> None:
+        page, family = ticket.page, self._engine.family
+        arguments = ticket.source, page.page_no, self._preset.sizing, family
+        rendered = await self.in_helper(tasks.render, *arguments, seconds=RENDER_SECONDS)
+        ticket.rendered = rendered
+        ticket.page = replace(
+            page,
+            geometry=rendered.geometry,
+            tiles=family.tile_count(rendered.geometry.image_size),
+            status="blank" if rendered.tiles is None else "ok",
+        )
+
+    async def _infer(self, ticket: Ticket) -> None:
+        if ticket.page.status != "ok":
+            return
+        try:
+            generation = await self._in_thread(self._generate, ticket)
+        except EvictedError:
+            await self._render(ticket)
+            await self._infer(ticket)
+            return
+        except anyio.get_cancelled_exc_class():
+            ticket.cancelled.set()
+            raise
+        ticket.page = replace(
+            ticket.page,
+            raw=generation.text,
+            stop_reason=generation.stop_reason,
+            route=generation.route,
+            tokens=len(generation.tokens),
+            steps=generation.steps,
+            seconds=generation.seconds,
+            confidence=generation.confidence,
+        )
+        if generation.stop_reason == "not_finite":
+            precision = self._engine.device.precision
+            raise VlmkitError(f"the model overflowed in {precision}; try another precision")
+
+    def _generate(self, ticket: Ticket) -> Generation:
+        rendered, ticket.rendered = ticket.rendered, None
+        assert rendered
+        odds = self._engine.device.tuning.draft_odds
+        drafter = (
+            Drafter(self._runtime.lexicon, rendered.text_layer, odds) if self._drafts else None
+        )
+        grid = self._engine.family.grid(rendered.geometry.image_size)
+        request = Request(self._preset, grid, rendered.tiles, drafter, ticket.cancelled)
+        del rendered  # leaves the engine free to drop the tiles
+        self._engine.submit(request)
+        return request.result.result()
+
+    async def _decode(self, ticket: Ticket) -> None:
+        ticket.page = await self.in_helper(decode_page, ticket.page, ticket.source, self._preset)

@@ -1,0 +1,33 @@
+"""The work that the worker hands to helper processes."""
+
+from dataclasses import dataclass
+
+from vlmkit.geometry import Geometry, Sizing
+from vlmkit.models.family import Family, Tiles
+from vlmkit.outputs.documents import join_pages
+from vlmkit.outputs.files import write_outputs
+from vlmkit.outputs.results import PageResult, Result, Run
+from vlmkit.outputs.targets import Target
+from vlmkit.pages.source import Source
+
+
+@dataclass
+class Rendered:
+    geometry: Geometry
+    tiles: Tiles | None
+    """None for a blank page."""
+    text_layer: str
+
+
+def render(source: Source, page_no: int, sizing: Sizing, family: Family) -> Rendered:
+    with source.open() as pages:
+        page = pages.render(page_no, sizing)
+        tiles = None if page.is_blank else family.tile(page.image)
+        return Rendered(page.geometry, tiles, pages.text(page_no))
+
+
+def finish(run: Run, pages: list[PageResult], source: Source, target: Target | None) -> Result:
+    result = Result(run, pages, join_pages(pages, source))
+    if target:
+        write_outputs(result, source, target)
+    return result

@@ -1,0 +1,154 @@
+"""The worker: every conversion, from Python or the command line, goes through it."""
+
+import logging
+import os
+import tempfile
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+import anyio
+from PIL import Image
+
+from vlmkit.catalog import DEFAULT_PRESET, Catalog
+from vlmkit.errors import InputError, SetupError
+from vlmkit.jobs import tasks
+from vlmkit.jobs.pipeline import RENDER_SECONDS, Pipeline, Ticket
+from vlmkit.jobs.runtime import load_runtime
+from vlmkit.outputs.results import PageResult, Result
+from vlmkit.outputs.targets import Target
+from vlmkit.pages.images import as_shown
+from vlmkit.pages.source import Selection, Source
+from vlmkit.preset import Preset
+from vlmkit.settings import Settings, load_settings
+
+page_log = logging.getLogger("vlmkit.page")
+"""Has one record a page, with the page's result as its `page` attribute."""
+
+Input = str | os.PathLike[str] | bytes | Image.Image
+PageNumbers = str | Iterable[int] | None
+LOOKAHEAD = 8
+"""How many batches of pages a call may finish while an earlier page is still being read."""
+
+
+class Worker:
+    """Runs one preset, under asyncio or trio. Concurrent calls share batches."""
+
+    def __init__(
+        self, preset: Preset | str | Path = DEFAULT_PRESET, settings: Settings | None = None
+    ) -> None:
+        self.settings = settings or load_settings()
+        if not isinstance(preset, Preset):
+            preset, _ = Catalog(self.settings).resolve(preset, {})
+        self.preset = preset
+        self._open: Pipeline | None = None
+
+    async def __aenter__(self) -> Self:
+        self.runtime = await anyio.to_thread.run_sync(
+            load_runtime, self.preset, self.settings, abandon_on_cancel=True
+        )
+        self._group = await anyio.create_task_group().__aenter__()
+        self._open = Pipeline(self.runtime, self.preset, self.settings.drafts, self._group)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._open = None
+        del self.runtime
+        self._group.cancel_scope.cancel()
+        # The caller's exception is not handed in, so it comes out as itself and not in a group.
+        await self._group.__aexit__(None, None, None)
+
+    @property
+    def _pipeline(self) -> Pipeline:
+        if self._open is None:
+            raise SetupError("use a Worker inside `async with`")
+        return self._open
+
+    async def page_numbers(self, source: Input, pages: PageNumbers = None) -> list[int]:
+        """Those of the pages asked for that the source has."""
+        async with self._source(source) as opened:
+            return await self._page_numbers(opened, pages)
+
+    async def stream(
+        self, source: Input, pages: PageNumbers = None
+    ) -> AsyncGenerator[PageResult, None]:
+        """Each page's result, in order. Closing the stream cancels the pages in flight."""
+        async with self._source(source) as opened, aclosing(self._pages(opened, pages)) as results:
+            async for page in results:
+                yield page
+
+    async def convert(
+        self,
+        source: Input,
+        pages: PageNumbers = None,
+        *,
+        target: Target | None = None,
+        on_page: Callable[[PageResult], None] = lambda page: None,
+    ) -> Result:
+        """The whole document, also written to files if there is a target."""
+        async with self._source(source) as opened, aclosing(self._pages(opened, pages)) as results:
+            done = []
+            async for page in results:
+                done.append(page)
+                on_page(page)
+            if target:  # a helper may have started in another working directory
+                target = replace(target, stem=target.stem.absolute())
+            run = self.runtime.describe(self.preset)
+            return await self._pipeline.in_helper(tasks.finish, run, done, opened, target)
+
+    async def _page_numbers(self, source: Source, pages: PageNumbers) -> list[int]:
+        try:
+            return await self._pipeline.in_helper(
+                source.page_numbers, Selection(pages), seconds=RENDER_SECONDS
+            )
+        except SetupError:
+            raise
+        except Exception as error:
+            raise InputError(f"{source.name}: {error}") from error
+
+    async def _pages(self, source: Source, pages: PageNumbers) -> AsyncGenerator[PageResult, None]:
+        numbers = iter(await self._page_numbers(source, pages))
+        window = LOOKAHEAD * self.runtime.engine.batch_size
+        tickets: deque[Ticket] = deque()
+        try:
+            while True:
+                for number in islice(numbers, window - len(tickets)):
+                    tickets.append(self._pipeline.submit(source, number))
+                if not tickets:
+                    return
+                await tickets[0].done.wait()
+                page = tickets.popleft().page
+                log_geometry(page)
+                yield page
+        finally:
+            for ticket in tickets:
+                ticket.cancelled.set()
+
+    @asynccontextmanager
+    async def _source(self, source: Input) -> AsyncIterator[Source]:
+        password = self.settings.password
+        if isinstance(source, str | os.PathLike):
+            yield Source(os.fspath(source), Path(source).absolute(), password)
+            return
+        # Helpers read from a file, so that a large document is not sent again for each page.
+        with tempfile.TemporaryDirectory(prefix="vlmkit-") as folder:
+            path = Path(folder, "document")
+            await anyio.to_thread.run_sync(_store, source, path)
+            yield Source(path.name, path, password)
+
+
+def _store(source: bytes | Image.Image, path: Path) -> None:
+    if isinstance(source, Image.Image):
+        as_shown(source).save(path, "BMP")
+    else:
+        path.write_bytes(source)
+
+
+def log_geometry(page: PageResult) -> None:
+    level = logging.WARNING if page.is_reduced else logging.INFO
+    message = "%s, page %d: %s"
+    page_log.log(level, message, page.source, page.page_no, page.describe(), extra={"page": page})

@@ -1,0 +1,1 @@
+"""From a model's markup to a DoclingDocument in page units."""

@@ -1,0 +1,89 @@
+"""Turning what a model wrote into well-formed DocLang."""
+
+import html
+import re
+from collections.abc import Iterator
+from xml.sax.saxutils import escape, quoteattr
+
+from docling_core.transforms.serializer.doclang import DocLangToken
+
+from vlmkit.markup.otsl import CELL_TAGS, ROW_END
+from vlmkit.markup.tree import Node, build_tree, drop_cut_tag
+
+CDATA = "![CDATA["
+CELLS = CELL_TAGS | {ROW_END, "corn"}
+INLINE = {
+    *("bold", "italic", "underline", "strikethrough", "superscript", "subscript"),
+    *("handwriting", "rtl", "content", "br", CDATA),
+}
+_HEAD = {"location", "label", "layer", "thread", "xref", "custom", "description", "summary"}
+_ALWAYS_EMPTY = {*CELLS, "location", "br", "page_break", "checkbox"}
+_HOLD_ANYTHING = {"doclang", "group", "field_region", "field_item"}
+_HOLD_RUNS = {"table", "index", "tabular", "list"}
+"""Their cells and items are runs of siblings, which may be elements."""
+# A page is one page, and a model cannot know a link's target or a picture's file.
+_DROPPED = {"page_break", "src", "href"}
+
+_NAMES = {token.value for token in DocLangToken} | {"docling__smiles"}
+_PIECE = re.compile(
+    r"<!\[CDATA\[(?P<data>.*?)(?:(?P<end>\]\]>)|\]{0,2}\Z)"
+    rf"|<(?P<close>/)?(?P<name>{'|'.join(_NAMES)})(?:\s+\w+=\"[^\"<>]*\")*\s*(?P<empty>/)?>",
+    re.DOTALL,
+)
+_ENTITY = re.compile(r"&(?:lt|gt|amp|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def parse(markup: str) -> tuple[Node, bool]:
+    return build_tree(_pieces(markup), _belongs)
+
+
+def attributes(node: Node) -> dict[str, str]:
+    pairs = re.findall(r'\s([a-z]\w*)="([^"]*)"', node.source)
+    return {key: _unescape(value) for key, value in pairs if key != "xmlns"}
+
+
+def to_xml(part: Node | str) -> str:
+    if isinstance(part, str):
+        return escape(part)
+    if part.name == CDATA:
+        return f"<{CDATA}{part.text()}]]>"
+    if part.kind == "close":
+        return ""
+    inner = "".join(map(to_xml, part.children))
+    if part.name in _DROPPED:
+        return inner
+    given = "".join(f" {key}={quoteattr(value)}" for key, value in attributes(part).items())
+    return f"<{part.name}{given}>{inner}</{part.name}>" if inner else f"<{part.name}{given}/>"
+
+
+def _pieces(markup: str) -> Iterator[Node | str]:
+    end = 0
+    for match in _PIECE.finditer(markup):
+        yield from filter(None, [_unescape(markup[end : match.start()])])
+        end, name = match.end(), match["name"]
+        if name is None:
+            yield Node(CDATA, "empty", children=[_NOT_XML.sub("\ufffd", match["data"])])
+        elif match["close"]:
+            yield Node(name, "close")
+        else:
+            is_empty = match["empty"] or name in _ALWAYS_EMPTY
+            yield Node(name, "empty" if is_empty else "open", match[0])
+    yield from filter(None, [_unescape(drop_cut_tag(markup[end:], {*_NAMES, CDATA}))])
+
+
+def _unescape(text: str) -> str:
+    """A bare & or < is just that character."""
+    return _NOT_XML.sub("\ufffd", _ENTITY.sub(lambda entity: html.unescape(entity[0]), text))
+
+
+def _belongs(parent: Node, child: Node) -> bool:
+    if parent.name in _HOLD_ANYTHING or parent.name in _HOLD_RUNS or child.kind == "close":
+        return True
+    if parent.name == "picture":
+        return child.name in _HEAD | {"caption", "tabular"}
+    if parent.name == "ldiv":
+        return child.name == "marker"
+    is_located = any(isinstance(c, Node) and c.name == "location" for c in child.children)
+    is_inline = child.name in ("formula", "code") and not is_located
+    return is_inline or child.name in INLINE | _HEAD | {"checkbox", "hint"}

@@ -1,0 +1,1 @@
+"""Model families, the graph builder and the export cache."""

@@ -1,0 +1,137 @@
+"""The recipe for the decoder: one graph for prompts, single tokens and drafts.
+
+Tokens of all pages come packed in one list, so that no product is spent on padding. Only attention
+sees them laid out by cache row.
+
+    tokens     (tokens)       ids
+    sources    (tokens)       the row of `features` that an image token reads, or -1
+    spread     (rows, width)  the token at each place of the attention layout
+    collect    (tokens)       each token's place in that layout
+    counts     (rows)         new tokens in each row
+    ends       (rows)         each row's last position after this pass
+    bound      ()             at least the longest row's length
+    wanted     (wanted)       the tokens whose successor to predict
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vlmkit.models.shapes import DecoderShape
+
+if TYPE_CHECKING:
+    from vlmkit.models.graph import Graph, Value
+
+DECODER = "model.text_model"
+EMBEDDINGS = f"{DECODER}.embed_tokens.weight"
+MAX_WIDTH = 16
+"""The most tokens that a page decodes in one pass. Caches leave this much room for padding."""
+
+
+def cache_names(shape: DecoderShape) -> list[str]:
+    """Each cache is the input `past_NAME` and the output `present_NAME`."""
+    return [f"{kind}_{i}" for i in range(shape.num_hidden_layers) for kind in ("key", "value")]
+
+
+def build_decoder(graph: "Graph", shape: DecoderShape, feature_streams: int) -> None:
+    x, additions = _embed(graph, shape, feature_streams)
+    attention = _Attention(graph, shape)
+    for index in range(shape.num_hidden_layers):
+        layer = f"{DECODER}.layers.{index}"
+        normed = _norm(graph, x, f"{layer}.input_layernorm", shape)
+        x = graph.op("Add", x, attention(normed, index))
+        normed = _norm(graph, x, f"{layer}.post_attention_layernorm", shape)
+        x = graph.op("Add", x, _feed_forward(graph, normed, f"{layer}.mlp", shape))
+        if index < len(additions):
+            x = graph.op("Add", x, additions[index])
+    _predict(graph, graph.op("Gather", x, graph.input("wanted", "int32", ["wanted"])), shape)
+
+
+def _embed(graph: "Graph", shape: DecoderShape, streams: int) -> tuple["Value", list["Value"]]:
+    """The first layer's input, and what the image adds after each of the next layers."""
+    tokens = graph.input("tokens", "int32", ["tokens"])
+    sources = graph.input("sources", "int32", ["tokens"])
+    features = graph.input("features", "float32", ["features", streams * shape.hidden_size])
+    is_image = graph.op("Greater", graph.reshape(sources, -1, 1), np.int32(-1), dtype="bool")
+    seen = graph.split(graph.op("Gather", features, sources), [shape.hidden_size] * streams)
+
+    text = graph.op("Gather", graph.constant(graph.weights.stored(EMBEDDINGS)), tokens)
+    x = graph.op("Where", is_image, seen[0], graph.cast(text, "float32"), dtype="float32")
+    x = graph.op("Mul", x, shape.embedding_multiplier)
+    additions = [graph.op("Mul", stream, graph.cast(is_image, "float32")) for stream in seen[1:]]
+    return graph.cast(x, graph.stream), [graph.cast(added, graph.stream) for added in additions]
+
+
+def _norm(graph: "Graph", x: "Value", name: str, shape: DecoderShape) -> "Value":
+    weight = graph.weights[f"{name}.weight"]
+    return graph.op("RMSNormalization", x, weight, epsilon=shape.rms_norm_eps)
+
+
+class _Attention:
+    """Builds each layer's attention over the inputs that all layers share."""
+
+    def __init__(self, graph: "Graph", shape: DecoderShape) -> None:
+        self._graph, self._shape = graph, shape
+        self._spread = graph.input("spread", "int32", ["rows", "width"])
+        self._collect = graph.input("collect", "int32", ["tokens"])
+        self._counts = graph.input("counts", "int32", ["rows"])
+        self._lengths = graph.input("ends", "int32", ["rows"]), graph.input("bound", "int32", [])
+        angles = _rotary_angles(shape)
+        self._rotary = [graph.constant(wave(angles), graph.narrow) for wave in (np.cos, np.sin)]
+
+    def __call__(self, x: "Value", index: int) -> "Value":
+        graph, shape = self._graph, self._shape
+        name = f"{DECODER}.layers.{index}.self_attn"
+        weight = np.vstack([graph.weights[f"{name}.{part}_proj.weight"] for part in "qkv"])
+        packed = graph.op("Gather", graph.linear(x, weight, dtype=graph.narrow), self._spread)
+
+        caches = cache_names(shape)[2 * index : 2 * index + 2]
+        layout: list[int | str] = ["rows", shape.num_key_value_heads, "capacity", shape.head_dim]
+        past = [graph.input(f"past_{cache}", graph.narrow, layout) for cache in caches]
+        x, *present = graph.ops(
+            "com.microsoft.GroupQueryAttention",
+            packed,
+            *(None, None, *past, *self._lengths, *self._rotary, *[None] * 7, self._counts),
+            outputs=[graph.narrow] * 3,
+            num_heads=shape.num_attention_heads,
+            kv_num_heads=shape.num_key_value_heads,
+            scale=shape.attention_multiplier,
+            do_rotary=1,
+        )
+        for cache, value in zip(caches, present, strict=True):
+            graph.output(f"present_{cache}", value, graph.narrow, layout)
+
+        x = graph.reshape(x, -1, shape.num_attention_heads * shape.head_dim)
+        weight = graph.weights[f"{name}.o_proj.weight"] * shape.residual_multiplier
+        return graph.linear(graph.op("Gather", x, self._collect), weight)
+
+
+def _rotary_angles(shape: DecoderShape) -> NDArray[np.float32]:
+    # In float32, because the models were trained with its rounding.
+    exponents = np.arange(0, shape.head_dim, 2, dtype=np.float32) / shape.head_dim
+    frequencies = 1 / np.float32(shape.rope_theta) ** exponents
+    if shape.rope_type == "llama3":
+        rope = shape.rope_parameters
+        turns = rope["original_max_position_embeddings"] * frequencies / (2 * np.pi)
+        limits = rope["low_freq_factor"], rope["high_freq_factor"]
+        frequencies *= np.interp(turns, limits, (1 / rope["factor"], 1)).astype(np.float32)
+    positions = np.arange(shape.max_position_embeddings + MAX_WIDTH, dtype=np.float32)
+    return np.asarray(np.outer(positions, frequencies), np.float32)
+
+
+def _feed_forward(graph: "Graph", x: "Value", name: str, shape: DecoderShape) -> "Value":
+    gate, up, down = (graph.weights[f"{name}.{p}_proj.weight"] for p in ("gate", "up", "down"))
+    gates, values = graph.split(graph.linear(x, np.vstack([gate, up]), wide=True), [len(up)] * 2)
+    x = graph.op("Mul", graph.op("Mul", gates, graph.op("Sigmoid", gates)), values)
+    return graph.linear(x, down * shape.residual_multiplier, wide=True)
+
+
+def _predict(graph: "Graph", x: "Value", shape: DecoderShape) -> None:
+    head = graph.weights["lm_head.weight" if "lm_head.weight" in graph.weights else EMBEDDINGS]
+    x = _norm(graph, x, f"{DECODER}.norm", shape)
+    logits = graph.linear(x, head / shape.logits_scaling, dtype="float32")
+    odds = graph.op("Softmax", logits)
+    best = graph.op("ArgMax", logits, dtype="int64", axis=1, keepdims=0)
+    graph.output("best", best, "int64", ["wanted"])
+    graph.output("odds", graph.op("ReduceMax", odds, [1], keepdims=0), "float32", ["wanted"])

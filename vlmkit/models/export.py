@@ -1,0 +1,101 @@
+"""An exported model: a folder of ONNX graphs that needs neither the network nor the checkpoint."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from vlmkit.errors import SetupError
+from vlmkit.models.checkpoint import DESCRIPTION_FILES, Checkpoint
+from vlmkit.models.family import Family
+from vlmkit.models.probe import build_probe
+from vlmkit.models.weights import Weights
+from vlmkit.preset import Precision
+
+RECIPE = 1
+"""Raise this with any change to the graphs, so that older exports are not run."""
+MANIFEST = "vlmkit.json"
+
+Progress = Callable[[str], None]
+
+
+class Manifest(BaseModel):
+    model: str
+    asked_revision: str | None
+    revision: str
+    precision: Precision
+    recipe: int = RECIPE
+
+
+@dataclass(frozen=True)
+class Export:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> "Export":
+        try:
+            return cls(folder, Manifest.model_validate_json((folder / MANIFEST).read_bytes()))
+        except ValidationError as error:
+            raise SetupError(f"{folder / MANIFEST} is damaged. Remove {folder}.") from error
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.manifest.model, self.manifest.revision, self.folder)
+
+    @property
+    def size(self) -> int:
+        return sum(file.stat().st_size for file in self.folder.iterdir())
+
+    def graph(self, name: str) -> Path:
+        return self.folder / f"{name}.onnx"
+
+    def copy_to(self, target: Path) -> "Export":
+        def copy(folder: Path) -> None:
+            shutil.copytree(self.folder, folder, dirs_exist_ok=True)
+
+        return _publish(target, copy)
+
+
+def write_export(
+    source: Path, family: Family, manifest: Manifest, target: Path, progress: Progress
+) -> Export:
+    """Build every graph from the checkpoint in `source`."""
+    from vlmkit.models.graph import Graph  # only an export pays for importing onnx
+
+    def build(folder: Path) -> None:
+        weights = Weights(source)
+        recipes = family.recipes() | {"probe": build_probe}
+        for number, (name, recipe) in enumerate(recipes.items(), 1):
+            progress(f"building the {manifest.precision} {name} graph ({number}/{len(recipes)})")
+            with (folder / f"{name}.bin").open("wb") as data:
+                graph = Graph(weights, manifest.precision, data)
+                recipe(graph)
+            (folder / f"{name}.onnx").write_bytes(graph.model().SerializeToString())
+        for name in DESCRIPTION_FILES:
+            if (source / name).exists():
+                shutil.copyfile(source / name, folder / name)
+        (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+
+    return _publish(target, build)
+
+
+def _publish(target: Path, fill: Callable[[Path], None]) -> Export:
+    """Fill a folder beside the target, then move it into place whole."""
+    if target.exists() and (target.is_file() or any(target.iterdir())):
+        raise SetupError(f"{target} is not empty. Name a new folder.")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
+            folder = Path(scratch, "export")
+            folder.mkdir()
+            fill(folder)
+            if target.exists():
+                target.rmdir()
+            folder.rename(target)
+    except OSError as error:
+        raise SetupError(f"cannot write the model to {target}: {error}") from error
+    return Export.open(target)

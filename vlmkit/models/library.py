@@ -1,0 +1,176 @@
+"""From a preset's `model_path` to an export, by way of the Hub and the cache."""
+
+import hashlib
+import logging
+import re
+import shutil
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import ValidationError
+
+from vlmkit.errors import SetupError
+from vlmkit.models.checkpoint import DESCRIPTION_FILES, WEIGHT_FILES, Checkpoint
+from vlmkit.models.export import MANIFEST, RECIPE, Export, Manifest, write_export
+from vlmkit.models.family import Family
+from vlmkit.models.granite_docling import GraniteDocling
+from vlmkit.models.idefics3 import Idefics3
+from vlmkit.models.prompts import visible_grid
+from vlmkit.preset import Precision, Preset
+
+log = logging.getLogger(__name__)
+
+FAMILIES: dict[str, type[Family]] = {"idefics3": Idefics3, "granite_docling": GraniteDocling}
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+class Library:
+    """The export cache."""
+
+    def __init__(self, cache_dir: Path) -> None:
+        self.folder = cache_dir / "models"
+
+    def exports(self) -> list[Export]:
+        return [Export.open(file.parent) for file in sorted(self.folder.glob(f"*/{MANIFEST}"))]
+
+    def remove(self, export: Export) -> None:
+        with self.lock(export.folder):
+            # Renamed first, so that a half-deleted export is never taken for a whole one.
+            remains = self.folder / f".{export.folder.name}-removed"
+            remains.mkdir(exist_ok=True)
+            export.folder.rename(remains / "export")
+            shutil.rmtree(remains)
+
+    def place(self, manifest: Manifest) -> Path:
+        name = re.sub(r"[^\w-]", "_", Path(manifest.model).name)
+        key = _digest(manifest.model_dump_json())
+        return self.folder / f"{name}-{manifest.precision}-{key}"
+
+    def lock(self, folder: Path) -> FileLock:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise SetupError(f"cannot use the cache folder (VLMKIT_CACHE_DIR): {error}") from error
+        return FileLock(self.folder / f".{folder.name}.lock")
+
+
+class Model:
+    """The model that a preset names, checked against it. No weights are fetched until `export`."""
+
+    def __init__(self, preset: Preset, library: Library) -> None:
+        self._preset, self._library = preset, library
+        self._exported = _open_exported(Path(preset.model_path))
+        self.checkpoint = self._exported.checkpoint if self._exported else self._locate()
+        self.family = _family(self.checkpoint)
+        self._check_preset()
+
+    @property
+    def precision(self) -> Precision | None:
+        """The precision that the preset or its exported folder fixes."""
+        if self._exported:
+            return self._exported.manifest.precision
+        return None if self._preset.precision == "auto" else self._preset.precision
+
+    def export(self, precision: Precision) -> Export:
+        if self._exported:
+            return self._exported
+        manifest = Manifest(
+            model=self.checkpoint.model,
+            asked_revision=self._preset.revision,
+            revision=self.checkpoint.revision,
+            precision=precision,
+        )
+        folder = self._library.place(manifest)
+        if not folder.exists():
+            with self._library.lock(folder):
+                if not folder.exists():
+                    for remains in folder.parent.glob(f".{folder.name}-*"):
+                        shutil.rmtree(remains)
+                    write_export(self._fetch_weights(), self.family, manifest, folder, log.info)
+        return Export.open(folder)
+
+    def _locate(self) -> Checkpoint:
+        model, revision = self._preset.model_path, self._preset.revision
+        if Path(model).is_dir():
+            if revision:
+                raise SetupError(f"revision is for Hugging Face models, but {model} is a folder")
+            files = sorted(file for file in Path(model).iterdir() if file.is_file())
+            listing = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files]
+            return Checkpoint(model, _digest(repr(listing)), Path(model))
+        if not HUB_ID.fullmatch(model):
+            raise SetupError(f"model_path {model!r} is neither a folder nor a Hugging Face id")
+        for export in self._library.exports():
+            known = export.manifest
+            if known.model == model and revision in (known.asked_revision, known.revision):
+                return export.checkpoint
+        folder = _download(model, revision, DESCRIPTION_FILES)
+        return Checkpoint(model, folder.name, folder)
+
+    def _fetch_weights(self) -> Path:
+        model = self.checkpoint.model
+        if Path(model).is_dir():
+            return Path(model)
+        log.info("fetching %s", model)
+        return _download(model, self.checkpoint.revision, [*DESCRIPTION_FILES, WEIGHT_FILES])
+
+    def _check_preset(self) -> None:
+        preset, model = self._preset, self._preset.model_path
+        if self._exported and preset.precision not in ("auto", self.precision):
+            problem = f"{model} was exported in {self.precision}, not {preset.precision}"
+        elif self._exported and preset.revision not in (
+            None,
+            self._exported.manifest.asked_revision,
+            self.checkpoint.revision,
+        ):
+            problem = f"{model} holds revision {self.checkpoint.revision}, not {preset.revision}"
+        elif preset.route not in ("auto", *self.family.routes):
+            problem = f'{model} has no {preset.route} route. Set route = "auto"'
+        elif (grid := visible_grid(self.checkpoint)) and grid != preset.grid_size:
+            problem = (
+                f"grid_size is {preset.grid_size}, but {model} writes boxes on a grid of {grid}. "
+                f"Set grid_size = {grid}"
+            )
+        else:
+            return
+        raise SetupError(f"preset {preset.name}: {problem}.")
+
+
+def _open_exported(folder: Path) -> Export | None:
+    if not (folder / MANIFEST).is_file():
+        return None
+    export = Export.open(folder)
+    if export.manifest.recipe != RECIPE:
+        raise SetupError(f"another version of vlmkit exported {folder}. Export it again.")
+    return export
+
+
+def _family(checkpoint: Checkpoint) -> Family:
+    kind = checkpoint.read("config.json").get("model_type")
+    if kind not in FAMILIES:
+        raise SetupError(
+            f"{checkpoint.model} is a {kind} model. vlmkit runs {', '.join(FAMILIES)}."
+        )
+    try:
+        return FAMILIES[kind](checkpoint)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = f"{problem['loc'][0]} = {problem['input']!r}: {problem['msg']}"
+    except (KeyError, ValueError) as error:
+        reason = repr(error)
+    raise SetupError(f"the configuration of {checkpoint.model} is not supported: {reason}")
+
+
+def _download(model: str, revision: str | None, files: list[str]) -> Path:
+    from huggingface_hub import snapshot_download  # slow to import, and needed once
+
+    try:
+        return Path(snapshot_download(model, revision=revision, allow_patterns=files))
+    except Exception as error:  # the Hub, its HTTP client and the disk each raise their own
+        raise SetupError(
+            f"cannot download {model}: {str(error).strip().splitlines()[0]}\n"
+            "Check model_path, revision and the network, or use `vlmkit model export -o`."
+        ) from error
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

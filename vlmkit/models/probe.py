@@ -1,0 +1,36 @@
+"""A small graph with a known answer, for catching a device that computes garbage."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vlmkit.models.weights import Floats
+
+if TYPE_CHECKING:
+    from vlmkit.models.graph import Graph
+
+WIDTH = 64
+
+
+def _matrix(seed: int) -> Floats:
+    # The legacy generator's numbers never change, so an old export still matches.
+    return np.random.RandomState(seed).standard_normal((WIDTH, WIDTH)).astype(np.float32)
+
+
+def question() -> Floats:
+    return _matrix(0)
+
+
+def answer() -> Floats:
+    x = question() @ _matrix(1).T / WIDTH**0.5
+    weights = np.exp(x @ x.T / WIDTH**0.5)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True) @ x, np.float32)
+
+
+def build_probe(graph: "Graph") -> None:
+    """A product and an attention, made as the model's own are."""
+    x = graph.input("question", "float32", [WIDTH, WIDTH])
+    x = graph.linear(x, _matrix(1) / WIDTH**0.5, dtype=graph.narrow)
+    x = graph.reshape(x, 1, WIDTH, WIDTH)
+    x = graph.op("com.microsoft.MultiHeadAttention", x, x, x, num_heads=1)
+    graph.output("answer", graph.reshape(x, WIDTH, WIDTH), "float32", [WIDTH, WIDTH])

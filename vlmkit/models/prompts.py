@@ -1,0 +1,71 @@
+"""A model's tokenizer and chat template."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from tokenizers import Tokenizer
+
+from vlmkit.errors import SetupError
+from vlmkit.models.checkpoint import Checkpoint
+from vlmkit.models.family import IMAGE, Family, Grid
+from vlmkit.preset import Route
+
+
+class Vocabulary:
+    def __init__(self, checkpoint: Checkpoint, family: Family) -> None:
+        self._family = family
+        self._tokenizer = Tokenizer.from_file(str(checkpoint.file("tokenizer.json")))
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._template = _chat_template(checkpoint)
+        self.image_id: int = family.config["image_token_id"]
+        ends = checkpoint.read("generation_config.json", required=False).get("eos_token_id")
+        ends = family.config["text_config"].get("eos_token_id", []) if ends is None else ends
+        self.end_ids = frozenset(ends if isinstance(ends, list) else [ends])
+        self.prompt = cache(self._prompt)
+        self.piece = cache(self._piece)
+
+    def encode(self, text: str) -> list[int]:
+        # The batch call releases the interpreter lock; the single one does not.
+        return list(self._tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        # Tags are special tokens.
+        return str(self._tokenizer.decode(tokens, skip_special_tokens=False))
+
+    def _piece(self, token: int) -> str:
+        return self.decode([token])
+
+    def _prompt(self, instruction: str, grid: Grid, route: Route) -> tuple[int, ...]:
+        content = [{"type": "image"}, {"type": "text", "text": instruction}]
+        sandbox = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+        try:
+            chat = sandbox.from_string(self._template).render(
+                messages=[{"role": "user", "content": content}], add_generation_prompt=True
+            )
+        except TemplateError as error:
+            raise SetupError(f"the model's chat template fails: {error}") from error
+        if chat.count(IMAGE) != 1:
+            raise SetupError(f"prompt must not hold {IMAGE}: the page is put in for you")
+        text = chat.replace(IMAGE, self._family.image_text(grid, route))
+        return tuple(self._tokenizer.encode(text).ids)
+
+
+def _chat_template(checkpoint: Checkpoint) -> str:
+    if (checkpoint.folder / "chat_template.jinja").exists():
+        return checkpoint.file("chat_template.jinja").read_text(encoding="utf-8")
+    for name in ("chat_template.json", "tokenizer_config.json"):
+        if template := checkpoint.read(name, required=False).get("chat_template"):
+            return str(template)
+    raise SetupError(f"{checkpoint.model} has no chat template")
+
+
+def visible_grid(checkpoint: Checkpoint) -> int | None:
+    """The grid's size, where the tokenizer has a token for each location."""
+    text = checkpoint.file("tokenizer.json").read_bytes()
+    values = {int(n) for n in re.findall(rb'"<(?:loc_|location value=\\")(\d+)(?:\\"/)?>"', text)}
+    # Some tokenizers also hold the grid's far edge, which makes their count odd.
+    return len(values) - len(values) % 2 or None

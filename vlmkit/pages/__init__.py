@@ -1,0 +1,1 @@
+"""From PDF and image files to page images and their text layers."""

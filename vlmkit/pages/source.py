@@ -1,0 +1,72 @@
+"""A file to convert, and the choice of its pages."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import UnidentifiedImageError
+from pydantic import SecretStr
+
+from vlmkit.errors import InputError, SetupError
+from vlmkit.pages.images import FORMATS, ImagePages
+from vlmkit.pages.page import Pages
+from vlmkit.pages.pdf import PdfPages
+
+SUFFIXES = {".pdf", ".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+"""What is picked up from a folder. A file named outright is known by its content."""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """What logs and reports call it."""
+    path: Path
+    password: SecretStr | None = None
+
+    @contextmanager
+    def open(self) -> Iterator[Pages]:
+        try:
+            with closing(self._reader()) as pages:
+                yield pages
+        except OSError as error:
+            raise InputError(error.strerror or f"the image is damaged: {error}") from error
+
+    def _reader(self) -> Pages:
+        try:
+            return ImagePages(self.path)
+        except UnidentifiedImageError:
+            with self.path.open("rb") as file:
+                head = file.read(1024)
+        if b"%PDF-" in head:
+            return PdfPages(self.path, self.password.get_secret_value() if self.password else None)
+        kinds = ", ".join(FORMATS)
+        raise InputError(f"not a PDF or an image ({kinds})" if head else "the file is empty")
+
+    def page_numbers(self, selection: "Selection") -> list[int]:
+        with self.open() as pages:
+            count = len(pages)
+        numbers = [number for number in range(1, count + 1) if number in selection]
+        if not numbers:
+            raise InputError(f"none of the pages asked for exists; the last is page {count}")
+        return numbers
+
+
+class Selection:
+    """Page numbers such as "1-3,7" or "5-". A document gives those that it has."""
+
+    def __init__(self, pages: str | Iterable[int] | None = None) -> None:
+        text = "1-" if pages is None else pages
+        text = text if isinstance(text, str) else ",".join(map(str, text))
+        self._spans: list[tuple[int, float]] = []
+        for part in text.split(","):
+            match = re.fullmatch(r"\s*(\d{1,9})\s*(?:([-\u2013])\s*(\d{0,9})\s*)?", part)
+            first, dash, last = match.groups() if match else ("0", "", "")
+            span = int(first), float(last or ("inf" if dash else first))
+            if not 1 <= span[0] <= span[1]:
+                raise SetupError(f"pages {text!r}: count from 1, and write ranges like 1-3,7,10-")
+            self._spans.append(span)
+
+    def __contains__(self, page_no: int) -> bool:
+        return any(first <= page_no <= last for first, last in self._spans)

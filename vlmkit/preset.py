@@ -1,0 +1,58 @@
+"""A preset: everything that changes what a model makes of a page."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from vlmkit.geometry import Sizing
+
+Format = Literal["doctags", "doclang"]
+Precision = Literal["int8", "float32", "bfloat16", "float16"]
+Route = Literal["coarse", "fine"]
+
+Text = Annotated[str, Field(min_length=1)]
+Scale = Annotated[float, Field(gt=0, le=100)]
+# TOML has no null, so the word "none" clears an inherited value.
+Clearable = BeforeValidator(lambda value: None if value == "none" else value)
+Listed = BeforeValidator(lambda value: tuple(value) if isinstance(value, list) else value)
+
+
+class Preset(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", strict=True, use_attribute_docstrings=True
+    )
+
+    name: str = "custom"
+    """The stem of the preset's file."""
+    description: str = ""
+    """One line for `vlmkit preset list`."""
+    model_path: Text
+    """A Hugging Face id, a checkpoint folder or an exported folder."""
+    revision: Annotated[Text | None, Clearable] = None
+    """A branch, tag or commit of a Hugging Face model."""
+    format: Format
+    """The markup that the model writes."""
+    grid_size: Annotated[int, Field(ge=2, le=100_000)]
+    """The side of the grid that the model gives boxes on, such as 500."""
+    prompt: Text
+    """The instruction that follows the page image."""
+    scale: Scale = 2.0
+    """Pixels per point in the model's image, such as 2.0."""
+    max_size: Annotated[Annotated[int, Field(ge=1)] | None, Clearable] = None
+    """The longest side of the model's image in pixels, or "none"."""
+    images_scale: Scale = 2.0
+    """Pixels per point in picture crops, page images and overlays."""
+    precision: Literal["auto", Precision] = "auto"
+    """The number format of the graphs; "auto" picks by device."""
+    route: Literal["auto", Route] = "auto"
+    """Image tokens a tile: "fine" has four times as many; "auto" lets the model choose."""
+    max_new_tokens: Annotated[int, Field(ge=1)] = 8192
+    """The most tokens that the model may write for one page."""
+    stop: Annotated[tuple[Text, ...], Listed] = ()
+    """A list of strings that end a page, such as ["</doctag>"]."""
+    text: Literal["model"] = "model"
+    """Where a document's characters come from."""
+
+    @property
+    def sizing(self) -> Sizing:
+        return Sizing(self.scale, self.max_size)

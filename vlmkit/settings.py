@@ -1,0 +1,75 @@
+"""Settings: what belongs to the machine and leaves the result alone."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from platformdirs import user_cache_path, user_config_path
+from pydantic import AfterValidator, Field, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
+
+from vlmkit.validation import explain, read_toml
+
+Folder = Annotated[Path, AfterValidator(Path.expanduser)]
+
+
+def config_dir() -> Path:
+    return user_config_path("vlmkit", appauthor=False)
+
+
+def config_file() -> Path:
+    return config_dir() / "config.toml"
+
+
+class Settings(BaseSettings):
+    """Read from arguments, then `VLMKIT_*` variables, then the config file."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="VLMKIT_", env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
+    )
+
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    """Use auto, cpu, cuda or cuda:N."""
+    threads: PositiveInt | None = None
+    """CPU cores to use; by default, all that the process may."""
+    batch_size: PositiveInt | None = None
+    """Pages decoded together; by default, what suits the device."""
+    drafts: bool = True
+    """Whether to guess tokens ahead and check several in one pass."""
+    cache_dir: Folder = Field(default_factory=lambda: user_cache_path("vlmkit", appauthor=False))
+    """Where exported models are kept."""
+    preset_dir: Folder | None = None
+    """The first folder searched for presets."""
+    password: SecretStr | None = None
+    """The password of encrypted PDFs."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        stored = read_toml(config_file()) if config_file().exists() else {}
+        return init_settings, env_settings, InitSettingsSource(settings_cls, stored)
+
+
+def load_settings(**options: Any) -> Settings:
+    """Settings with the options that were given, and errors that name a bad value's source."""
+    given = {key: value for key, value in options.items() if value is not None}
+
+    def origin(key: str) -> object:
+        variable = f"VLMKIT_{key.upper()}"
+        return "option" if key in given else variable if variable in os.environ else config_file()
+
+    try:
+        return Settings(**given)
+    except ValidationError as error:
+        raise explain(error, Settings, origin) from error
