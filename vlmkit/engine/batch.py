@@ -89,8 +89,7 @@ class Engine:
         prompt = self.vocabulary.prompt(preset.prompt, request.grid, route)
         if len(prompt) >= self._decoder.length:
             raise VlmkitError(f"the prompt's {len(prompt)} tokens fill the model's context")
-        is_image = np.array(prompt) == self.vocabulary.image_id
-        sources = np.where(is_image, is_image.cumsum() - 1, -1).astype(np.int32)
+        sources = self.vocabulary.sources(prompt)
         row = next(row for row in count() if row not in self._running)
         width = self.device.tuning.prefill_width
         for past in range(0, len(prompt), width):

@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterator
 from xml.sax.saxutils import escape, quoteattr
 
-from docling_core.transforms.serializer.doclang import DocLangToken
-
 from vlmkit.markup.otsl import CELL_TAGS, ROW_END
 from vlmkit.markup.tree import Node, build_tree, drop_cut_tag
 
@@ -24,7 +22,11 @@ _HOLD_RUNS = {"table", "index", "tabular", "list"}
 # A page is one page, and a model cannot know a link's target or a picture's file.
 _DROPPED = {"page_break", "src", "href"}
 
-_NAMES = {token.value for token in DocLangToken} | {"docling__smiles"}
+_NAMES = {
+    *("text", "heading", "caption", "footnote", "page_header", "page_footer", "formula", "code"),
+    *("picture", "ldiv", "marker", "key", "value", "field_heading", "hint", "docling__smiles"),
+    *(INLINE | _HEAD | _ALWAYS_EMPTY | _HOLD_ANYTHING | _HOLD_RUNS | _DROPPED) - {CDATA},
+}
 _PIECE = re.compile(
     r"<!\[CDATA\[(?P<data>.*?)(?:(?P<end>\]\]>)|\]{0,2}\Z)"
     rf"|<(?P<close>/)?(?P<name>{'|'.join(_NAMES)})(?:\s+\w+=\"[^\"<>]*\")*\s*(?P<empty>/)?>",

@@ -17,6 +17,7 @@ from vlmkit.models.weights import Floats, Weights
 from vlmkit.preset import Precision
 
 MICROSOFT = "com.microsoft"
+OPSETS = {"": 23, MICROSOFT: 1}
 ROTATION_BLOCK = 32
 PAGE = 4096
 """Weights start on a memory page, so that ONNX Runtime can map them."""
@@ -51,7 +52,7 @@ class Graph:
         self._numbers = count()
 
     def model(self) -> onnx.ModelProto:
-        opsets = [helper.make_opsetid("", 23), helper.make_opsetid(MICROSOFT, 1)]
+        opsets = [helper.make_opsetid(*opset) for opset in OPSETS.items()]
         return helper.make_model(self._graph, opset_imports=opsets, ir_version=11)
 
     def input(self, name: str, dtype: str, shape: Shape) -> Value:
@@ -103,6 +104,10 @@ class Graph:
         inputs, names = [first.name, *map(name, others)], [result.name for result in results]
         self._graph.node.append(
             helper.make_node(kind, inputs, names, names[0], domain=domain, **attributes)
+        )
+        self._graph.value_info.extend(
+            helper.make_tensor_value_info(result.name, _element_type(result.dtype), None)
+            for result in results
         )
         return results
 

@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
 from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from vlmkit.errors import SetupError
@@ -21,7 +23,7 @@ class Vocabulary:
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._template = _chat_template(checkpoint)
-        self.image_id: int = family.config["image_token_id"]
+        self._image_id: int = family.config["image_token_id"]
         ends = checkpoint.read("generation_config.json", required=False).get("eos_token_id")
         ends = family.config["text_config"].get("eos_token_id", []) if ends is None else ends
         self.end_ids = frozenset(ends if isinstance(ends, list) else [ends])
@@ -35,6 +37,11 @@ class Vocabulary:
     def decode(self, tokens: Sequence[int]) -> str:
         # Tags are special tokens.
         return str(self._tokenizer.decode(tokens, skip_special_tokens=False))
+
+    def sources(self, prompt: Sequence[int]) -> NDArray[np.int32]:
+        """For each token, the row of the image's features that it stands for, or -1."""
+        is_image = np.equal(prompt, self._image_id)
+        return np.where(is_image, is_image.cumsum() - 1, -1).astype(np.int32)
 
     def _piece(self, token: int) -> str:
         return self.decode([token])

@@ -1,0 +1,128 @@
+"""Check a GPU against the CPU in float32, then time it at several batch sizes.
+
+python scripts/check_gpu.py PRESET [PDF...]            the preset's real model
+python scripts/check_gpu.py PRESET [PDF...] --random   random weights of its shapes, offline
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from itertools import cycle, islice
+from pathlib import Path
+
+import anyio
+import numpy as np
+from random_checkpoint import write_checkpoint
+
+import vlmkit
+from vlmkit.engine.decoder import Chunk, Decoder
+from vlmkit.engine.device import choose_device
+from vlmkit.engine.encoder import Encoder
+from vlmkit.models.decoder import MAX_WIDTH
+from vlmkit.models.library import Library, Model
+from vlmkit.models.prompts import Vocabulary
+from vlmkit.outputs.targets import Target
+from vlmkit.pages.source import Selection, Source
+
+SAMPLE = Path(__file__).parents[1] / "docs" / "sample.pdf"
+COMPARED_TOKENS = 256
+RANDOM_TOKENS = 900
+"""What a random model writes for each page: about the length of a real one."""
+MOST_FEATURE_ERROR, LEAST_AGREEMENT = 0.1, 0.9
+
+
+def read(preset, settings, image, given=None):
+    """A page's features and tokens. With `given`, each token is predicted from those before it."""
+    model = Model(preset, Library(settings.cache_dir))
+    device, family = choose_device(settings, model.precision), model.family
+    export = model.export(device.precision)
+    features, route = Encoder(export, family, device).encode(family.tile(image), None, bool)
+    vocabulary = Vocabulary(export.checkpoint, family)
+    prompt = vocabulary.prompt(preset.prompt, family.grid(image.size), route)
+    decoder = Decoder(export, family, device, 1, len(prompt) + COMPARED_TOKENS)
+    tokens = decoder.prefill(Chunk(0, 0, prompt), features, vocabulary.sources(prompt)).tokens
+    while (done := len(tokens)) < len(given or range(COMPARED_TOKENS)):
+        new = given[:-1][done - 1 :][:MAX_WIDTH] if given else tokens[-1:]
+        tokens += decoder.step([Chunk(0, len(prompt) + done - 1, new)]).tokens[: len(new)]
+        if not given and tokens[-1] in vocabulary.end_ids:
+            break
+    return features.numpy().copy(), tokens
+
+
+def agrees(preset, settings, pdf):
+    with Source(pdf.name, pdf).open() as pages:
+        image = pages.render(1, preset.sizing).image
+    on_cpu = settings.model_copy(update={"device": "cpu"})
+    expected, given = read(preset.model_copy(update={"precision": "float32"}), on_cpu, image)
+    found, tokens = read(preset, settings, image, given)
+    error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+    same = np.equal(tokens, given)
+    print(
+        f"against the CPU in float32: features {error:.2%} off, {same.sum()}/{len(same)} tokens equal"
+    )
+    return error <= MOST_FEATURE_ERROR and same.mean() >= LEAST_AGREEMENT
+
+
+async def time_batch(preset, settings, pdfs, least_pages, folder):
+    """From PDFs to Markdown and JSON on disk, after a round to warm up."""
+    counts = {pdf: len(Source(pdf.name, pdf).page_numbers(Selection())) for pdf in pdfs}
+
+    async def convert(pages):
+        done, rounds = [], -(-pages // sum(counts.values()))
+
+        async def one(number, pdf):
+            done.extend((await worker.convert(pdf, target=Target(folder / str(number)))).pages)
+
+        async with anyio.create_task_group() as group:
+            for number, pdf in enumerate(islice(cycle(pdfs), rounds * len(pdfs))):
+                group.start_soon(one, number, pdf)
+        return done
+
+    async with vlmkit.Worker(preset, settings) as worker:
+        rows = worker.runtime.engine.batch_size
+        await convert(max(rows // 2, 32))
+        started = time.perf_counter()
+        pages = await convert(max(least_pages, 3 * rows))
+        seconds = time.perf_counter() - started
+    tokens, steps = (np.mean([getattr(page, key) for page in pages]) for key in ("tokens", "steps"))
+    print(
+        f"{rows:4} in flight: {len(pages) / seconds:5.1f} pages/s over {len(pages)} pages; "
+        f"{tokens:.0f} tokens in {steps:.0f} passes a page; "
+        f"{sum(page.succeeded for page in pages)} ok",
+        flush=True,
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("preset")
+    parser.add_argument("pdfs", nargs="*", type=Path, default=[SAMPLE])
+    parser.add_argument("--random", action="store_true")
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--in-flight", type=int, nargs="*", default=[8, 64, 256])
+    parser.add_argument("--pages", type=int, default=64, help="the fewest pages to time")
+    args = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        overrides, options = {"precision": args.precision}, {"device": args.device}
+        if args.random:
+            checkpoint = write_checkpoint(folder / "checkpoint", args.preset)
+            overrides |= {"model_path": checkpoint, "max_new_tokens": RANDOM_TOKENS}
+            options |= {"cache_dir": folder / "cache", "drafts": False}
+        preset, settings = vlmkit.load_preset(args.preset, **overrides), vlmkit.Settings(**options)
+        device = choose_device(settings, None if args.precision == "auto" else args.precision)
+        weights = "seeded random weights, no drafts" if args.random else "real weights"
+        name = device.gpu.name if device.gpu else "the CPU"
+        print(f"{preset.name} with {weights}, on {name} in {device.precision}", flush=True)
+        is_right = agrees(preset, settings, args.pdfs[0])
+        for rows in args.in_flight:
+            sized = settings.model_copy(update={"batch_size": rows})
+            anyio.run(time_batch, preset, sized, args.pdfs, args.pages, folder / "out")
+    sys.exit(not is_right)
+
+
+if __name__ == "__main__":
+    main()

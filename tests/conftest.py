@@ -1,0 +1,59 @@
+import os
+import shutil
+
+import pytest
+import tomli_w
+from hypothesis import settings
+
+from scripts.random_checkpoint import write_checkpoint
+from tests.support import DOCLANG, DOCTAGS, write_pdf
+from vlmkit.engine.device import usable_gpu
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (problem := usable_gpu(0)[1]):
+        pytest.skip(problem)
+
+
+@pytest.fixture(scope="session")
+def home(tmp_path_factory):
+    """Tiny models with a preset each: two that recite markup, and two that are only random."""
+    home = tmp_path_factory.mktemp("home")
+    doctags = {"format": "doctags", "grid_size": 500, "prompt": "Read."}
+    doclang = {"format": "doclang", "grid_size": 512, "prompt": "Read."}
+    for name, shape, recites, values in [
+        ("hello", "tiny", DOCTAGS, doctags),
+        ("hello-v2", "tiny-v2", DOCLANG, doclang),
+        ("random", "tiny", (), doctags | {"max_new_tokens": 60}),
+        ("random-v2", "tiny-v2", (), doclang | {"max_new_tokens": 60}),
+    ]:
+        write_checkpoint(home / name, shape, recites)
+        (home / f"{name}.toml").write_text(tomli_w.dumps(values | {"model_path": f"./{name}"}))
+    return home
+
+
+@pytest.fixture(autouse=True)
+def isolated(request, home, tmp_path, monkeypatch):
+    """Keep the machine's own settings, presets and cache out of the tests."""
+    for name in [name for name in os.environ if name.startswith("VLMKIT_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("VLMKIT_PRESET_DIR", str(home))
+    monkeypatch.setenv("VLMKIT_DEVICE", "cuda" if request.node.get_closest_marker("gpu") else "cpu")
+    if not request.node.get_closest_marker("real"):
+        monkeypatch.setenv("VLMKIT_CACHE_DIR", str(home / "cache"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def pdf(tmp_path):
+    return write_pdf(tmp_path / "report.pdf")
+
+
+@pytest.fixture
+def checkpoint(home, tmp_path):
+    """A copy of the `hello` model that a test may change."""
+    return shutil.copytree(home / "hello", tmp_path / "checkpoint")

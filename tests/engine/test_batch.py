@@ -1,0 +1,163 @@
+"""The generation loop, on tiny random models."""
+
+import time
+from concurrent.futures import CancelledError
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import vlmkit
+from vlmkit.engine import batch
+from vlmkit.engine.batch import Engine, EvictedError
+from vlmkit.engine.device import GPU_TUNING, choose_device
+from vlmkit.engine.drafts import Drafter, Lexicon
+from vlmkit.engine.sequence import Request
+from vlmkit.models.library import Library, Model
+
+SIZES = [(300, 400), (400, 100), (64, 64), (90, 300), (500, 480)]
+MODELS = ["random", "random-v2"]
+
+
+def load(name, precision="float32", rows=3, tuning=None, **overrides):
+    preset, settings = vlmkit.load_preset(name, **overrides), vlmkit.Settings()
+    model, device = Model(preset, Library(settings.cache_dir)), choose_device(settings, precision)
+    device = replace(device, tuning=tuning or replace(device.tuning, prefill_width=32))
+    return preset, Engine(model.export(precision), model.family, device, 400, rows)
+
+
+def submit(preset, engine, size, drafter=None):
+    noise = np.random.default_rng(size).integers(0, 256, (size[1], size[0], 3), np.uint8)
+    tiles = engine.family.tile(Image.fromarray(noise))
+    request = Request(preset, engine.family.grid(size), tiles, drafter)
+    engine.submit(request)
+    return request
+
+
+def one_by_one(preset, engine):
+    return [submit(preset, engine, size).result.result().tokens for size in SIZES]
+
+
+class Oracle:
+    """Drafts the true tokens, in drafts of random length with some of them spoiled."""
+
+    def __init__(self, tokens):
+        self.tokens, self.random = list(tokens), np.random.default_rng(0)
+
+    def learn(self, tokens):
+        del self.tokens[: len(tokens)]
+
+    def guess(self, most):
+        draft = self.tokens[: self.random.integers(most + 1)]
+        return [0 if self.random.random() < 0.1 else token for token in draft]
+
+
+def together(preset, engine, truths):
+    pairs = zip(SIZES, truths, strict=True)
+    requests = [submit(preset, engine, size, Oracle(truth)) for size, truth in pairs]
+    return [request.result.result() for request in requests]
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("tuning", [None, GPU_TUNING], ids=["exact shapes", "buckets"])
+def test_drafts_batches_and_buckets_leave_the_tokens_alone(name, tuning):
+    alone = one_by_one(*load(name))
+    assert len({tuple(tokens) for tokens in alone}) == len(SIZES)
+    batched = together(*load(name, tuning=tuning), alone)
+    assert [page.tokens for page in batched] == alone
+    assert all(page.steps < len(page.tokens) / 2 for page in batched)
+
+
+def test_a_text_layer_that_lies_changes_nothing():
+    preset, engine = load("random")
+    truth = submit(preset, engine, SIZES[0]).result.result()
+    lie = Drafter(Lexicon(engine.vocabulary), truth.text[:20] + truth.text[::-1], 0.01)
+    assert submit(preset, engine, SIZES[0], lie).result.result().tokens == truth.tokens
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("precision", ["int8", "float16"])
+def test_other_precisions_stay_close_to_float32(name, precision):
+    first = [
+        [submit(*loaded, size).result.result() for size in SIZES]
+        for loaded in (load(name, p, max_new_tokens=1) for p in ("float32", precision))
+    ]
+    exact, rounded = ([page.confidence for page in pages] for pages in first)
+    assert rounded == pytest.approx(exact, rel=0.15)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["hello", "hello-v2"])
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_a_gpu_recites(name, precision):
+    preset, engine = load(name, precision)
+    assert engine.provider == "CUDAExecutionProvider"
+    alone = one_by_one(preset, engine)
+    for page in together(preset, engine, alone):
+        assert ("Hello" in page.text, page.stop_reason, page.tokens) == (True, "end", alone[0])
+
+
+def test_routes():
+    results = {
+        route: submit(*load("random-v2", route=route), SIZES[0]).result.result()
+        for route in ("auto", "coarse", "fine")
+    }
+    assert [page.route for page in results.values()] == ["coarse", "coarse", "fine"]
+    assert results["auto"].tokens == results["coarse"].tokens != results["fine"].tokens
+
+
+@pytest.mark.parametrize(
+    ("overrides", "reason", "ending"),
+    [
+        ({}, "end", "</doctag>"),
+        ({"stop": ["lo</te"]}, "stop", "Hello</text>"),
+        ({"max_new_tokens": 4}, "max_new_tokens", "Hello"),
+    ],
+)
+def test_stop_reasons(overrides, reason, ending):
+    page = submit(*load("hello", **overrides), SIZES[0]).result.result()
+    assert page.stop_reason == reason
+    assert page.text.endswith(ending)
+
+
+@pytest.mark.parametrize("tuning", [None, GPU_TUNING])
+def test_pages_stop_at_the_end_of_the_context(tuning):
+    preset, engine = load("random", max_new_tokens=5000, tuning=tuning)
+    alone = one_by_one(preset, engine)
+    prompt = engine.vocabulary.prompt(preset.prompt, engine.family.grid(SIZES[0]), "coarse")
+    assert len(prompt) + len(alone[0]) == 512
+    assert {page.stop_reason for page in together(preset, engine, alone)} == {"context"}
+
+
+def test_cancelling_frees_the_row(monkeypatch):
+    preset, engine = load("random", rows=1)
+    step = engine._decoder.step
+    monkeypatch.setattr(engine._decoder, "step", lambda c: time.sleep(0.005) or step(c))
+    first, second = (submit(preset, engine, size) for size in SIZES[:2])
+    first.cancelled.set()
+    with pytest.raises(CancelledError):
+        first.result.result()
+    assert len(second.result.result().tokens) == 60
+
+
+def test_running_out_of_memory_halves_the_batch(monkeypatch):
+    preset, engine = load("random", rows=4)
+    truth = submit(preset, engine, SIZES[0]).result.result().tokens
+
+    def fail(chunks):
+        monkeypatch.undo()
+        raise RuntimeError("Failed to allocate memory for requested buffer of size 1")
+
+    monkeypatch.setattr(engine._decoder, "step", fail)
+    with pytest.raises(EvictedError):
+        submit(preset, engine, SIZES[0]).result.result()
+    assert engine.batch_size == 2
+    assert submit(preset, engine, SIZES[0]).result.result().tokens == truth
+
+
+def test_a_device_that_computes_garbage_is_refused(monkeypatch):
+    answer = batch.probe.answer()
+    monkeypatch.setattr(batch.probe, "answer", lambda: answer.T)
+    with pytest.raises(vlmkit.SetupError, match="known int8 computation wrong"):
+        load("random", "int8")
