@@ -3,10 +3,12 @@
 import logging
 import time
 from collections import deque
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
+import onnxruntime as ort
 
 from vlmkit.engine.decoder import Chunk, Decoder
 from vlmkit.engine.device import Device, is_out_of_memory
@@ -18,6 +20,7 @@ from vlmkit.models.decoder import MAX_WIDTH
 from vlmkit.models.export import Export
 from vlmkit.models.family import Family
 from vlmkit.models.prompts import Vocabulary
+from vlmkit.preset import Route
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +31,14 @@ PROBE_TOLERANCE = 0.1
 
 class EvictedError(Exception):
     """The batch shrank to fit the device's memory. Submit the page again."""
+
+
+class Sight(NamedTuple):
+    """What the vision tower made of a page."""
+
+    features: ort.OrtValue
+    route: Route
+    seconds: float
 
 
 class Engine:
@@ -50,10 +61,11 @@ class Engine:
         rows = batch_size or device.tuning.batch_size
         self._decoder = Decoder(export, family, device, rows, length)
         self.provider = self._decoder.provider
-        self._waiting: deque[Request] = deque()
+        self._waiting: deque[tuple[Request, Future[Sight] | None]] = deque()
         self._running: dict[int, Sequence] = {}
         # One thread for good, because captured CUDA graphs belong to the thread that made them.
         self._thread = ThreadPoolExecutor(1, "vlmkit-engine")
+        self._ahead = ThreadPoolExecutor(1, "vlmkit-sight")
 
     @property
     def batch_size(self) -> int:
@@ -61,32 +73,45 @@ class Engine:
 
     def submit(self, request: Request) -> None:
         """Queue a page, from any thread. Its `result` is always set in the end."""
-        self._waiting.append(request)
+        sight = self._ahead.submit(self._see, request) if self.device.tuning.sees_ahead else None
+        self._waiting.append((request, sight))
         self._thread.submit(self._drain)
 
     def _drain(self) -> None:
         while self._waiting or self._running:
             joining = []
             try:
-                if self._waiting and len(self._running) < self.batch_size:
-                    joining.append(self._waiting.popleft())
-                    self._admit(joining[0])
+                if self._can_admit():
+                    request, sight = self._waiting.popleft()
+                    joining.append(request)
+                    self._admit(request, sight.result() if sight else self._see(request))
                 else:
                     self._step()
                 self._retire()
             except Exception as error:
                 self._recover(error, joining)
 
-    def _admit(self, request: Request) -> None:
-        """See a page and read its prompt into a free row."""
-        started, preset = time.perf_counter(), request.preset
+    def _can_admit(self) -> bool:
+        if not self._waiting or len(self._running) >= self.batch_size:
+            return False
+        _, sight = self._waiting[0]
+        return sight is None or sight.done() or not self._running
+
+    def _see(self, request: Request) -> Sight:
         tiles, request.tiles = request.tiles, None
         if tiles is None or request.cancelled.is_set():
             raise CancelledError
-        forced = None if preset.route == "auto" else preset.route
-        features, route = self._encoder.encode(tiles, forced, request.cancelled.is_set)
+        forced = None if request.preset.route == "auto" else request.preset.route
+        with self.device.capturing:
+            started = time.perf_counter()
+            features, route = self._encoder.encode(tiles, forced, request.cancelled.is_set)
+        return Sight(features, route, time.perf_counter() - started)
 
-        prompt = self.vocabulary.prompt(preset.prompt, request.grid, route)
+    def _admit(self, request: Request, sight: Sight) -> None:
+        """Read a page's prompt into a free row."""
+        started = time.perf_counter()
+        features, route, seconds = sight
+        prompt = self.vocabulary.prompt(request.preset.prompt, request.grid, route)
         if len(prompt) >= self._decoder.length:
             raise VlmkitError(f"the prompt's {len(prompt)} tokens fill the model's context")
         sources = self.vocabulary.sources(prompt)
@@ -100,7 +125,7 @@ class Engine:
 
         sequence = Sequence(request, self.vocabulary, route, len(prompt), self._decoder.length)
         sequence.accept(*first)
-        sequence.seconds = time.perf_counter() - started
+        sequence.seconds = seconds + time.perf_counter() - started
         self._running[row] = sequence
 
     def _step(self) -> None:

@@ -103,12 +103,13 @@ class Decoder:
         inputs = _lay_out(chunks, shape)
         if shape in self._buckets:
             self._buckets[shape].update(inputs)
-        else:
+            return self._buckets[shape].run()
+        with self._device.capturing:
             self._graph_ids += 1
             bound = self._row_shape[1]
             bucket = self._bind(shape, inputs, self._no_features, bound, self._graph_ids)
             self._buckets[shape] = bucket
-        return self._buckets[shape].run()
+            return bucket.run()
 
     def _bind(
         self,

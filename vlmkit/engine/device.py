@@ -3,8 +3,9 @@
 import contextlib
 import io
 import logging
+import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from vlmkit.preset import Precision
 from vlmkit.settings import Settings
 
 log = logging.getLogger(__name__)
+ort.set_default_logger_severity(4)  # errors arrive as exceptions
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 CPU_ONLY: tuple[Precision, ...] = ("int8", "float32")
@@ -39,10 +41,16 @@ class Tuning:
     """A guess is checked if it is at least this likely to be used."""
     bucketed: bool
     """Whether passes are padded to a few fixed shapes, which CUDA can capture."""
+    sees_ahead: bool
+    """Whether the vision tower runs beside the decoder, filling the time between its passes."""
 
 
-CPU_TUNING = Tuning(batch_size=4, prefill_width=256, draft_odds=0.4, bucketed=False)
-GPU_TUNING = Tuning(batch_size=256, prefill_width=16384, draft_odds=0.15, bucketed=True)
+CPU_TUNING = Tuning(
+    batch_size=4, prefill_width=256, draft_odds=0.4, bucketed=False, sees_ahead=False
+)
+GPU_TUNING = Tuning(
+    batch_size=256, prefill_width=16384, draft_odds=0.15, bucketed=True, sees_ahead=True
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,8 @@ class Device:
     precision: Precision
     threads: int
     tuning: Tuning
+    capturing: threading.Lock = field(default_factory=threading.Lock, compare=False)
+    """Held while a CUDA graph is captured, and by whatever would disturb that."""
 
     def __str__(self) -> str:
         return f"cuda:{self.gpu.index}" if self.gpu else "cpu"
@@ -63,7 +73,8 @@ class Device:
         self, graph: Path, *, threads: int | None = None, capture: bool = False
     ) -> ort.InferenceSession:
         options = ort.SessionOptions()
-        options.log_severity_level = 4  # errors arrive as exceptions
+        # The builder has fused what pays. Some of the optimizer's fusions are slower.
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = 1 if self.gpu else threads or self.threads
         # Sessions take turns, so one that has finished must leave the cores to the next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -73,16 +84,19 @@ class Device:
         if self.gpu:
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
             cuda = {"device_id": self.gpu.index, "enable_cuda_graph": int(capture)}
-            providers = [(CUDA, cuda | ({"sdpa_kernel": 1} if self.gpu.has_bfloat16 else {}))]
+            providers = [
+                (
+                    CUDA,
+                    cuda
+                    | (
+                        {"sdpa_kernel": int(__import__("os").environ.get("SDPA", 1))}
+                        if self.gpu.has_bfloat16
+                        else {}
+                    ),
+                )
+            ]
         try:
-            session = ort.InferenceSession(
-                graph,
-                options,
-                providers,
-                enable_fallback=False,
-                # On a CPU, this fused operator is ten times slower than its parts.
-                disabled_optimizers=[] if self.gpu else ["SkipLayerNormFusion"],
-            )
+            session = ort.InferenceSession(graph, options, providers, enable_fallback=False)
         except Exception as error:  # ONNX Runtime's errors share no base
             raise SetupError(f"cannot load {graph} on {self}: {error}") from error
         if self.gpu and session.get_providers()[0] != CUDA:

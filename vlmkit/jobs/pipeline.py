@@ -54,7 +54,8 @@ class Pipeline:
         self._entrance, inlet = anyio.create_memory_object_stream[Ticket](math.inf)
         stages = [
             (self._render, runtime.helper_count),
-            (self._infer, self._engine.batch_size),
+            # A few more than fit, so that a freed row is filled at once.
+            (self._infer, self._engine.batch_size * 9 // 8),
             (self._decode, runtime.helper_count),
         ]
         for work, count in stages:

@@ -35,17 +35,19 @@ def cache_names(shape: DecoderShape) -> list[str]:
 
 
 def build_decoder(graph: "Graph", shape: DecoderShape, feature_streams: int) -> None:
+    names = [f"{DECODER}.layers.{index}" for index in range(shape.num_hidden_layers)]
+    norms = [*(f"{layer}.input_layernorm" for layer in names), f"{DECODER}.norm"]
+    attention, epsilon = _Attention(graph, shape), shape.rms_norm_eps
     x, additions = _embed(graph, shape, feature_streams)
-    attention = _Attention(graph, shape)
-    for index in range(shape.num_hidden_layers):
-        layer = f"{DECODER}.layers.{index}"
-        normed = _norm(graph, x, f"{layer}.input_layernorm", shape)
-        x = graph.op("Add", x, attention(normed, index))
-        normed = _norm(graph, x, f"{layer}.post_attention_layernorm", shape)
-        x = graph.op("Add", x, _feed_forward(graph, normed, f"{layer}.mlp", shape))
+    normed = graph.op("RMSNormalization", x, graph.weights[f"{norms[0]}.weight"], epsilon=epsilon)
+    for index, layer in enumerate(names):
+        update = attention(normed, index)
+        x, normed = graph.add_and_norm(x, update, f"{layer}.post_attention_layernorm", epsilon)
+        update = _feed_forward(graph, normed, f"{layer}.mlp", shape)
         if index < len(additions):
-            x = graph.op("Add", x, additions[index])
-    _predict(graph, graph.op("Gather", x, graph.input("wanted", "int32", ["wanted"])), shape)
+            update = graph.op("Add", update, additions[index])
+        x, normed = graph.add_and_norm(x, update, norms[index + 1], epsilon)
+    _predict(graph, graph.op("Gather", normed, graph.input("wanted", "int32", ["wanted"])), shape)
 
 
 def _embed(graph: "Graph", shape: DecoderShape, streams: int) -> tuple["Value", list["Value"]]:
@@ -61,11 +63,6 @@ def _embed(graph: "Graph", shape: DecoderShape, streams: int) -> tuple["Value", 
     x = graph.op("Mul", x, shape.embedding_multiplier)
     additions = [graph.op("Mul", stream, graph.cast(is_image, "float32")) for stream in seen[1:]]
     return graph.cast(x, graph.stream), [graph.cast(added, graph.stream) for added in additions]
-
-
-def _norm(graph: "Graph", x: "Value", name: str, shape: DecoderShape) -> "Value":
-    weight = graph.weights[f"{name}.weight"]
-    return graph.op("RMSNormalization", x, weight, epsilon=shape.rms_norm_eps)
 
 
 class _Attention:
@@ -122,16 +119,15 @@ def _rotary_angles(shape: DecoderShape) -> NDArray[np.float32]:
 
 def _feed_forward(graph: "Graph", x: "Value", name: str, shape: DecoderShape) -> "Value":
     gate, up, down = (graph.weights[f"{name}.{p}_proj.weight"] for p in ("gate", "up", "down"))
-    gates, values = graph.split(graph.linear(x, np.vstack([gate, up]), wide=True), [len(up)] * 2)
-    x = graph.op("Mul", graph.op("Mul", gates, graph.op("Sigmoid", gates)), values)
+    x = graph.swiglu(graph.linear(x, np.vstack([gate, up]), wide=True), len(up))
     return graph.linear(x, down * shape.residual_multiplier, wide=True)
 
 
 def _predict(graph: "Graph", x: "Value", shape: DecoderShape) -> None:
     head = graph.weights["lm_head.weight" if "lm_head.weight" in graph.weights else EMBEDDINGS]
-    x = _norm(graph, x, f"{DECODER}.norm", shape)
     logits = graph.linear(x, head / shape.logits_scaling, dtype="float32")
-    odds = graph.op("Softmax", logits)
-    best = graph.op("ArgMax", logits, dtype="int64", axis=1, keepdims=0)
-    graph.output("best", best, "int64", ["wanted"])
-    graph.output("odds", graph.op("ReduceMax", odds, [1], keepdims=0), "float32", ["wanted"])
+    best = graph.op("ArgMax", logits, dtype="int64", axis=1)
+    # Not ReduceMax, which on CUDA takes longer than the rest of the pass.
+    odds = graph.op("GatherElements", graph.op("Softmax", logits), best, axis=1)
+    graph.output("best", graph.reshape(best, -1), "int64", ["wanted"])
+    graph.output("odds", graph.reshape(odds, -1), "float32", ["wanted"])

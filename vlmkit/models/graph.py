@@ -1,6 +1,7 @@
 """The graph builder. Recipes say what to compute; the precision decides how."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -89,7 +90,12 @@ class Graph:
         return Value(name, array.dtype.name)
 
     def ops(
-        self, kind: str, first: Value, *others: Operand, outputs: Sequence[str], **attributes: Any
+        self,
+        kind: str,
+        first: Value,
+        *others: Operand,
+        outputs: Sequence[str | None],
+        **attributes: Any,
     ) -> list[Value]:
         """Add a node with outputs of these types. Float constants take the first input's type."""
 
@@ -100,16 +106,17 @@ class Graph:
             return self.constant(operand, first.dtype if is_float else None).name
 
         domain, _, kind = kind.rpartition(".")
-        results = [Value(f"{kind}_{next(self._numbers)}", dtype) for dtype in outputs]
-        inputs, names = [first.name, *map(name, others)], [result.name for result in results]
+        results = [Value(f"{kind}_{next(self._numbers)}", t) if t else None for t in outputs]
+        inputs, names = [first.name, *map(name, others)], [*map(name, results)]
         self._graph.node.append(
             helper.make_node(kind, inputs, names, names[0], domain=domain, **attributes)
         )
+        made = list(filter(None, results))
         self._graph.value_info.extend(
-            helper.make_tensor_value_info(result.name, _element_type(result.dtype), None)
-            for result in results
+            helper.make_tensor_value_info(value.name, _element_type(value.dtype), None)
+            for value in made
         )
-        return results
+        return made
 
     def op(
         self, kind: str, first: Value, *others: Operand, dtype: str = "", **attributes: Any
@@ -135,6 +142,43 @@ class Graph:
     def layer_norm(self, x: Value, name: str, epsilon: float = 1e-5) -> Value:
         return self.op("LayerNormalization", x, *self.weights.layer(name), epsilon=epsilon)
 
+    def add_and_norm(
+        self, x: Value, update: Value, name: str, epsilon: float, bias: Floats | None = None
+    ) -> tuple[Value, Value]:
+        """The stream after an update, and its norm: RMS, unless the norm has a bias of its own."""
+        is_rms = f"{name}.bias" not in self.weights
+        factors = [self.weights[f"{name}.weight"]] if is_rms else self.weights.layer(name)
+        if self.precision == "bfloat16":  # fused, which on a CPU is ten times slower
+            kind = "SkipSimplifiedLayerNormalization" if is_rms else "SkipLayerNormalization"
+            outputs = [x.dtype, None, None, x.dtype]
+            normed, x = self.ops(
+                f"{MICROSOFT}.{kind}", update, x, *factors, bias, outputs=outputs, epsilon=epsilon
+            )
+            return x, normed
+        x = self.op("Add", x, update if bias is None else self.op("Add", update, bias))
+        kind = "RMSNormalization" if is_rms else "LayerNormalization"
+        return x, self.op(kind, x, *factors, epsilon=epsilon)
+
+    def attention(self, query: Value, key: Value, value: Value, heads: int) -> Value:
+        """Unmasked, over (batch, token, channel)."""
+        if os.environ.get("MHA"):
+            return self.op(f"{MICROSOFT}.MultiHeadAttention", query, key, value, num_heads=heads)
+        return self.op("Attention", query, key, value, q_num_heads=heads, kv_num_heads=heads)
+
+    def swiglu(self, x: Value, width: int) -> Value:
+        """Gate the second half of each row by the first."""
+        if self.precision == "bfloat16":  # the fused operator has no CPU kernel
+            return self.op(f"{MICROSOFT}.SwiGLU", x)
+        gates, values = self.split(x, [width] * 2)
+        return self.op("Mul", self.op(f"{MICROSOFT}.QuickGelu", gates, alpha=1.0), values)
+
+    def linears(self, x: Value, weights: Sequence[Floats]) -> list[Value]:
+        """Several products of one input, in attention's type."""
+        if self.precision == "int8":  # as one product, the input is rounded only once
+            return self.split(self.linear(x, np.vstack(weights)), [len(w) for w in weights])
+        x = self.cast(x, self.narrow)
+        return [self.linear(x, weight, dtype=self.narrow) for weight in weights]
+
     def linear(
         self,
         x: Value,
@@ -151,11 +195,9 @@ class Graph:
         """
         if self.precision == "int8" and not exact:
             y = self._int8_product(x, weight)
-            y = y if bias is None else self.op("Add", y, bias)
         else:
-            x = self.cast(x, self.stream if wide else self.narrow)
-            y = self.op("MatMul", x, weight.T)
-            y = y if bias is None else self.op("Add", y, bias)
+            y = self.op("MatMul", self.cast(x, self.stream if wide else self.narrow), weight.T)
+        y = y if bias is None else self.op("Add", y, bias)
         return self.cast(y, dtype or self.stream)
 
     def _int8_product(self, x: Value, weight: Floats) -> Value:

@@ -32,5 +32,5 @@ def build_probe(graph: "Graph") -> None:
     x = graph.input("question", "float32", [WIDTH, WIDTH])
     x = graph.linear(x, _matrix(1) / WIDTH**0.5, dtype=graph.narrow)
     x = graph.reshape(x, 1, WIDTH, WIDTH)
-    x = graph.op("com.microsoft.MultiHeadAttention", x, x, x, num_heads=1)
+    x = graph.attention(x, x, x, heads=1)
     graph.output("answer", graph.reshape(x, WIDTH, WIDTH), "float32", [WIDTH, WIDTH])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vlmkit.models.shapes import VisionShape
+from vlmkit.models.weights import Floats
 
 if TYPE_CHECKING:
     from vlmkit.models.graph import Graph, Value
@@ -16,16 +17,18 @@ def build_tower(
     graph: "Graph", shape: VisionShape, image_settings: dict[str, Any]
 ) -> tuple["Value", list["Value"]]:
     """From the input `tiles` to the final state and each layer's, with one row a patch."""
+    names = [f"{TOWER}.encoder.layers.{index}" for index in range(shape.num_hidden_layers)]
+    norms = [*(f"{layer}.layer_norm1" for layer in names), f"{TOWER}.post_layernorm"]
+    epsilon, layers = shape.layer_norm_eps, []
     x = _embed(graph, shape, image_settings)
-    layers = []
-    for index in range(shape.num_hidden_layers):
-        layer = f"{TOWER}.encoder.layers.{index}"
-        normed = graph.layer_norm(x, f"{layer}.layer_norm1", shape.layer_norm_eps)
-        x = graph.op("Add", x, _attend(graph, normed, f"{layer}.self_attn", shape))
-        normed = graph.layer_norm(x, f"{layer}.layer_norm2", shape.layer_norm_eps)
-        x = graph.op("Add", x, _feed_forward(graph, normed, f"{layer}.mlp"))
+    normed = graph.layer_norm(x, norms[0], epsilon)
+    for layer, next_norm in zip(names, norms[1:], strict=True):
+        update, bias = _attend(graph, normed, f"{layer}.self_attn", shape)
+        x, normed = graph.add_and_norm(x, update, f"{layer}.layer_norm2", epsilon, bias)
+        update, bias = _feed_forward(graph, normed, f"{layer}.mlp")
+        x, normed = graph.add_and_norm(x, update, next_norm, epsilon, bias)
         layers.append(x)
-    return graph.layer_norm(x, f"{TOWER}.post_layernorm", shape.layer_norm_eps), layers
+    return normed, layers
 
 
 def merge_patches(graph: "Graph", x: "Value", shape: VisionShape, factor: int) -> "Value":
@@ -52,17 +55,21 @@ def _embed(graph: "Graph", shape: VisionShape, image_settings: dict[str, Any]) -
     return graph.add_per_tile(x, positions + bias)
 
 
-def _attend(graph: "Graph", x: "Value", name: str, shape: VisionShape) -> "Value":
-    width = shape.hidden_size
+def _attend(graph: "Graph", x: "Value", name: str, shape: VisionShape) -> tuple["Value", Floats]:
+    """An update to the stream, and the bias that is still to be added to it."""
     weights, biases = zip(*(graph.weights.layer(f"{name}.{p}_proj") for p in "qkv"), strict=True)
-    packed = graph.linear(x, np.vstack(weights), np.hstack(biases), dtype=graph.narrow)
-    parts = graph.split(graph.reshape(packed, -1, shape.side**2, 3 * width), [width] * 3)
-    # Without a mask, this operator takes its flash path.
-    x = graph.op("com.microsoft.MultiHeadAttention", *parts, num_heads=shape.num_attention_heads)
-    return graph.linear(graph.reshape(x, -1, width), *graph.weights.layer(f"{name}.out_proj"))
+    query, key, value = (
+        graph.reshape(part, -1, shape.side**2, shape.hidden_size)
+        for part in graph.linears(x, weights)
+    )
+    # The keys' bias cancels in the softmax, and the values' passes through it unchanged.
+    x = graph.attention(graph.op("Add", query, biases[0]), key, value, shape.num_attention_heads)
+    weight, bias = graph.weights.layer(f"{name}.out_proj")
+    return graph.linear(graph.reshape(x, -1, shape.hidden_size), weight), bias + weight @ biases[2]
 
 
-def _feed_forward(graph: "Graph", x: "Value", name: str) -> "Value":
+def _feed_forward(graph: "Graph", x: "Value", name: str) -> tuple["Value", Floats]:
     weight, bias = graph.weights.layer(f"{name}.fc1")
     x = graph.op("com.microsoft.FastGelu", graph.linear(x, weight, dtype=graph.narrow), bias)
-    return graph.linear(x, *graph.weights.layer(f"{name}.fc2"))
+    weight, bias = graph.weights.layer(f"{name}.fc2")
+    return graph.linear(x, weight), bias
