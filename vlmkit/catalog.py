@@ -67,12 +67,13 @@ class Catalog:
                 raise SetupError(f"{where}there is no preset file {path}")
             return path
         beside = [child.with_name(f"{preset}.toml")] if child else []
-        for file in [*beside, *self._files]:
-            # Passing over the child lets a preset extend the one that it shadows.
-            if file.stem == preset and file.is_file() and not (child and file.samefile(child)):
-                return file
-        if child and child.stem == preset:
-            return child
+        found = [file for file in (*beside, *self._files) if file.stem == preset and file.is_file()]
+        if child and child in found:
+            # A preset that extends its own name means the one that it shadows.
+            last = max(index for index, file in enumerate(found) if file.samefile(child))
+            found = found[last + 1 :] or [child]
+        if found:
+            return found[0]
         raise SetupError(f"{where}no preset is named {preset!r}. {suggest(preset, self.files())}")
 
     def _layers(self, file: Path, children: tuple[Path, ...]) -> list[tuple[Path, dict[str, Any]]]:

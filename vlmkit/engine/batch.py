@@ -16,7 +16,6 @@ from vlmkit.engine.encoder import Encoder
 from vlmkit.engine.sequence import Request, Sequence
 from vlmkit.errors import SetupError, VlmkitError
 from vlmkit.models import probe
-from vlmkit.models.decoder import MAX_WIDTH
 from vlmkit.models.export import Export
 from vlmkit.models.family import Family
 from vlmkit.models.prompts import Vocabulary
@@ -61,7 +60,8 @@ class Engine:
         rows = batch_size or device.tuning.batch_size
         self._decoder = Decoder(export, family, device, rows, length)
         self.provider = self._decoder.provider
-        self._waiting: deque[tuple[Request, Future[Sight] | None]] = deque()
+        self._waiting: deque[Request] = deque()
+        self._seeing: deque[tuple[Request, Future[Sight]]] = deque()
         self._running: dict[int, Sequence] = {}
         # One thread for good, because captured CUDA graphs belong to the thread that made them.
         self._thread = ThreadPoolExecutor(1, "vlmkit-engine")
@@ -73,29 +73,28 @@ class Engine:
 
     def submit(self, request: Request) -> None:
         """Queue a page, from any thread. Its `result` is always set in the end."""
-        sight = self._ahead.submit(self._see, request) if self.device.tuning.sees_ahead else None
-        self._waiting.append((request, sight))
+        self._waiting.append(request)
         self._thread.submit(self._drain)
 
     def _drain(self) -> None:
-        while self._waiting or self._running:
+        while self._waiting or self._seeing or self._running:
             joining = []
             try:
-                if self._can_admit():
-                    request, sight = self._waiting.popleft()
-                    joining.append(request)
-                    self._admit(request, sight.result() if sight else self._see(request))
-                else:
+                self._see_ahead(self.batch_size - len(self._running))
+                if len(self._running) == self.batch_size or not (self._seeing or self._waiting):
                     self._step()
+                else:
+                    seen = self._seeing.popleft() if self._seeing else None
+                    joining = [request := seen[0] if seen else self._waiting.popleft()]
+                    self._admit(request, seen[1].result() if seen else self._see(request))
                 self._retire()
             except Exception as error:
                 self._recover(error, joining)
 
-    def _can_admit(self) -> bool:
-        if not self._waiting or len(self._running) >= self.batch_size:
-            return False
-        _, sight = self._waiting[0]
-        return sight is None or sight.done() or not self._running
+    def _see_ahead(self, pages: int) -> None:
+        while self._waiting and len(self._seeing) < min(pages, self.device.tuning.sees_ahead):
+            request = self._waiting.popleft()
+            self._seeing.append((request, self._ahead.submit(self._see, request)))
 
     def _see(self, request: Request) -> Sight:
         tiles, request.tiles = request.tiles, None
@@ -131,9 +130,10 @@ class Engine:
     def _step(self) -> None:
         """Check every page's guesses in one pass."""
         started = time.perf_counter()
-        chunks = [Chunk(row, s.past, s.propose(MAX_WIDTH)) for row, s in self._running.items()]
+        chunks = [Chunk(row, s.past, s.proposal) for row, s in self._running.items()]
         tokens, odds = self._decoder.step(chunks)
         share = (time.perf_counter() - started) / len(chunks)
+        self._see_ahead(self.batch_size)  # keeps the device busy while the host drafts
         start = 0
         for chunk, sequence in zip(chunks, self._running.values(), strict=True):
             end = start + len(chunk.tokens)

@@ -41,15 +41,13 @@ class Tuning:
     """A guess is checked if it is at least this likely to be used."""
     bucketed: bool
     """Whether passes are padded to a few fixed shapes, which CUDA can capture."""
-    sees_ahead: bool
-    """Whether the vision tower runs beside the decoder, filling the time between its passes."""
+    sees_ahead: int
+    """Pages that the vision tower may see while the host works between the decoder's passes."""
 
 
-CPU_TUNING = Tuning(
-    batch_size=4, prefill_width=256, draft_odds=0.4, bucketed=False, sees_ahead=False
-)
+CPU_TUNING = Tuning(batch_size=4, prefill_width=256, draft_odds=0.4, bucketed=False, sees_ahead=0)
 GPU_TUNING = Tuning(
-    batch_size=256, prefill_width=16384, draft_odds=0.15, bucketed=True, sees_ahead=True
+    batch_size=256, prefill_width=16384, draft_odds=0.15, bucketed=True, sees_ahead=8
 )
 
 
@@ -87,12 +85,7 @@ class Device:
             providers = [
                 (
                     CUDA,
-                    cuda
-                    | (
-                        {"sdpa_kernel": int(__import__("os").environ.get("SDPA", 1))}
-                        if self.gpu.has_bfloat16
-                        else {}
-                    ),
+                    cuda | ({"sdpa_kernel": 1} if self.gpu.has_bfloat16 else {}),
                 )
             ]
         try:

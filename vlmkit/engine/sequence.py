@@ -8,6 +8,7 @@ from typing import Literal
 
 from vlmkit.engine.drafts import Drafter
 from vlmkit.engine.guards import is_looping
+from vlmkit.models.decoder import MAX_WIDTH
 from vlmkit.models.family import Grid, Tiles
 from vlmkit.models.prompts import Vocabulary
 from vlmkit.preset import Preset, Route
@@ -61,10 +62,9 @@ class Sequence:
         """Tokens in the cache. Rejected guesses lie beyond this, and are overwritten."""
         return self._prompt + len(self._tokens) - 1
 
-    def propose(self, width: int) -> list[int]:
+    @property
+    def proposal(self) -> list[int]:
         """The last token, which the decoder has yet to read, and guesses at what follows."""
-        room = min(width, self._limit - len(self._tokens)) - 1
-        self._draft = self.request.drafter.guess(room) if self.request.drafter else []
         return [self._tokens[-1], *self._draft]
 
     def accept(self, tokens: list[int], odds: list[float]) -> None:
@@ -75,8 +75,9 @@ class Sequence:
             self.stop_reason = self._append(token, chance)
             if self.stop_reason or token != guess:
                 break
-        if self.request.drafter:
-            self.request.drafter.learn(self._tokens[start:])
+        if (drafter := self.request.drafter) and not self.stop_reason:
+            drafter.learn(self._tokens[start:])
+            self._draft = drafter.guess(min(MAX_WIDTH, self._limit - len(self._tokens)) - 1)
 
     def _append(self, token: int, odds: float) -> StopReason | None:
         if not 0 < odds < math.inf:

@@ -44,8 +44,7 @@ class Pipeline:
     """Streams between the stages hold nothing, so a stage runs ahead only by its own tasks."""
 
     def __init__(self, runtime: Runtime, preset: Preset, drafts: bool, group: TaskGroup) -> None:
-        self._runtime, self._preset, self._drafts = runtime, preset, drafts
-        self._engine = runtime.engine
+        self.runtime, self._preset, self._drafts = runtime, preset, drafts
         self._helpers = anyio.Semaphore(runtime.helper_count)
         # Threads here only wait, and the stages bound their number.
         self._threads = anyio.CapacityLimiter(math.inf)
@@ -55,7 +54,7 @@ class Pipeline:
         stages = [
             (self._render, runtime.helper_count),
             # A few more than fit, so that a freed row is filled at once.
-            (self._infer, self._engine.batch_size * 9 // 8),
+            (self._infer, self.runtime.engine.batch_size * 9 // 8),
             (self._decode, runtime.helper_count),
         ]
         for work, count in stages:
@@ -72,7 +71,7 @@ class Pipeline:
     async def in_helper(
         self, function: Callable[..., T], *arguments: Any, seconds: float = math.inf
     ) -> T:
-        idle = self._runtime.idle_helpers
+        idle = self.runtime.idle_helpers
         async with self._helpers:
             helper = idle.pop() if idle else Helper()
             try:
@@ -122,7 +121,7 @@ class Pipeline:
                 ticket.done.set()
 
     async def _render(self, ticket: Ticket) -> None:
-        page, family = ticket.page, self._engine.family
+        page, family = ticket.page, self.runtime.engine.family
         arguments = ticket.source, page.page_no, self._preset.sizing, family
         rendered = await self.in_helper(tasks.render, *arguments, seconds=RENDER_SECONDS)
         ticket.rendered = rendered
@@ -156,20 +155,18 @@ class Pipeline:
             confidence=generation.confidence,
         )
         if generation.stop_reason == "not_finite":
-            precision = self._engine.device.precision
+            precision = self.runtime.engine.device.precision
             raise VlmkitError(f"the model overflowed in {precision}; try another precision")
 
     def _generate(self, ticket: Ticket) -> Generation:
         rendered, ticket.rendered = ticket.rendered, None
         assert rendered
-        odds = self._engine.device.tuning.draft_odds
-        drafter = (
-            Drafter(self._runtime.lexicon, rendered.text_layer, odds) if self._drafts else None
-        )
-        grid = self._engine.family.grid(rendered.geometry.image_size)
+        odds = self.runtime.engine.device.tuning.draft_odds
+        drafter = Drafter(self.runtime.lexicon, rendered.text_layer, odds) if self._drafts else None
+        grid = self.runtime.engine.family.grid(rendered.geometry.image_size)
         request = Request(self._preset, grid, rendered.tiles, drafter, ticket.cancelled)
         del rendered  # leaves the engine free to drop the tiles
-        self._engine.submit(request)
+        self.runtime.engine.submit(request)
         return request.result.result()
 
     async def _decode(self, ticket: Ticket) -> None:

@@ -56,11 +56,14 @@ class Worker:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._open = None
-        del self.runtime
+        pipeline, self._open = self._pipeline, None
         self._group.cancel_scope.cancel()
         # The caller's exception is not handed in, so it comes out as itself and not in a group.
-        await self._group.__aexit__(None, None, None)
+        try:
+            await self._group.__aexit__(None, None, None)
+        finally:
+            # Cancelled tasks linger in reference cycles, and must not keep a GPU's memory there.
+            del self.runtime, pipeline.runtime
 
     @property
     def _pipeline(self) -> Pipeline:

@@ -8,11 +8,10 @@ from xml.sax.saxutils import escape, quoteattr
 from vlmkit.markup.otsl import CELL_TAGS, ROW_END
 from vlmkit.markup.tree import Node, build_tree, drop_cut_tag
 
-CDATA = "![CDATA["
 CELLS = CELL_TAGS | {ROW_END, "corn"}
 INLINE = {
     *("bold", "italic", "underline", "strikethrough", "superscript", "subscript"),
-    *("handwriting", "rtl", "content", "br", CDATA),
+    *("handwriting", "rtl", "content", "br"),
 }
 _HEAD = {"location", "label", "layer", "thread", "xref", "custom", "description", "summary"}
 _ALWAYS_EMPTY = {*CELLS, "location", "br", "page_break", "checkbox"}
@@ -25,10 +24,10 @@ _DROPPED = {"page_break", "src", "href"}
 _NAMES = {
     *("text", "heading", "caption", "footnote", "page_header", "page_footer", "formula", "code"),
     *("picture", "ldiv", "marker", "key", "value", "field_heading", "hint", "docling__smiles"),
-    *(INLINE | _HEAD | _ALWAYS_EMPTY | _HOLD_ANYTHING | _HOLD_RUNS | _DROPPED) - {CDATA},
+    *(INLINE | _HEAD | _ALWAYS_EMPTY | _HOLD_ANYTHING | _HOLD_RUNS | _DROPPED),
 }
 _PIECE = re.compile(
-    r"<!\[CDATA\[(?P<data>.*?)(?:(?P<end>\]\]>)|\]{0,2}\Z)"
+    r"<!\[CDATA\[(?P<data>.*?)(?:\]\]>|\]{0,2}\Z)"
     rf"|<(?P<close>/)?(?P<name>{'|'.join(_NAMES)})(?:\s+\w+=\"[^\"<>]*\")*\s*(?P<empty>/)?>",
     re.DOTALL,
 )
@@ -48,8 +47,6 @@ def attributes(node: Node) -> dict[str, str]:
 def to_xml(part: Node | str) -> str:
     if isinstance(part, str):
         return escape(part)
-    if part.name == CDATA:
-        return f"<{CDATA}{part.text()}]]>"
     if part.kind == "close":
         return ""
     inner = "".join(map(to_xml, part.children))
@@ -65,13 +62,13 @@ def _pieces(markup: str) -> Iterator[Node | str]:
         yield from filter(None, [_unescape(markup[end : match.start()])])
         end, name = match.end(), match["name"]
         if name is None:
-            yield Node(CDATA, "empty", children=[_NOT_XML.sub("\ufffd", match["data"])])
+            yield _NOT_XML.sub("\ufffd", match["data"])
         elif match["close"]:
             yield Node(name, "close")
         else:
             is_empty = match["empty"] or name in _ALWAYS_EMPTY
             yield Node(name, "empty" if is_empty else "open", match[0])
-    yield from filter(None, [_unescape(drop_cut_tag(markup[end:], {*_NAMES, CDATA}))])
+    yield from filter(None, [_unescape(drop_cut_tag(markup[end:], {*_NAMES, "![CDATA["}))])
 
 
 def _unescape(text: str) -> str:

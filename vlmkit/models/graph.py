@@ -1,7 +1,6 @@
 """The graph builder. Recipes say what to compute; the precision decides how."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -161,8 +160,7 @@ class Graph:
 
     def attention(self, query: Value, key: Value, value: Value, heads: int) -> Value:
         """Unmasked, over (batch, token, channel)."""
-        if os.environ.get("MHA"):
-            return self.op(f"{MICROSOFT}.MultiHeadAttention", query, key, value, num_heads=heads)
+        # MultiHeadAttention is as fast on a CPU, but has no flash path for bfloat16.
         return self.op("Attention", query, key, value, q_num_heads=heads, kv_num_heads=heads)
 
     def swiglu(self, x: Value, width: int) -> Value:

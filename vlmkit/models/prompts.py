@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import count
 
 import numpy as np
 from jinja2 import TemplateError
@@ -14,6 +15,8 @@ from vlmkit.errors import SetupError
 from vlmkit.models.checkpoint import Checkpoint
 from vlmkit.models.family import IMAGE, Family, Grid
 from vlmkit.preset import Route
+
+_LOCATION = re.compile(r'<(?:loc_|location value=")(\d+)(?:"/)?>')
 
 
 class Vocabulary:
@@ -71,8 +74,14 @@ def _chat_template(checkpoint: Checkpoint) -> str:
 
 
 def visible_grid(checkpoint: Checkpoint) -> int | None:
-    """The grid's size, where the tokenizer has a token for each location."""
-    text = checkpoint.file("tokenizer.json").read_bytes()
-    values = {int(n) for n in re.findall(rb'"<(?:loc_|location value=\\")(\d+)(?:\\"/)?>"', text)}
-    # Some tokenizers also hold the grid's far edge, which makes their count odd.
-    return len(values) - len(values) % 2 or None
+    """The grid's size, where the tokenizer has a token for each location.
+
+    It is the block of ids that starts at location 0. Granite-Docling v2 has spare locations
+    elsewhere in its vocabulary, which it does not use.
+    """
+    added = checkpoint.read("tokenizer.json").get("added_tokens", [])
+    matches = ((_LOCATION.fullmatch(token["content"]), token["id"]) for token in added)
+    ids = {int(match[1]): token_id for match, token_id in matches if match}
+    size = next(value for value in count() if value not in ids or ids[value] != ids[0] + value)
+    # A block that includes the grid's far edge has an odd length.
+    return size - size % 2 or None

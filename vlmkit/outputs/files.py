@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from docling_core.transforms.serializer.html import HTMLDocSerializer, HTMLParams
 from docling_core.types.doc import (
     DocItemLabel,
     DoclingDocument,
@@ -26,12 +27,13 @@ from vlmkit.pages.source import Source
 Files = Iterator[tuple[str, str | bytes]]
 """Suffixes of the target's stem, each with its content."""
 
+_HTML = HTMLParams(image_mode=ImageRefMode.EMBEDDED, traverse_pictures=True)
 EXPORTS: dict[str, Callable[[DoclingDocument], str]] = {
     "json": lambda d: d.model_dump_json(by_alias=True, exclude_none=True, indent=2),
-    "html": lambda d: d.export_to_html(image_mode=ImageRefMode.EMBEDDED),
+    "html": lambda d: HTMLDocSerializer(doc=_spell_out_forms(d), params=_HTML).serialize().text,
     "text": lambda d: _spell_out_forms(d).export_to_text(traverse_pictures=True) + "\n",
     "doctags": lambda d: d.export_to_doctags(),
-    "doclang": lambda d: d.export_to_doclang(image_mode=ImageRefMode.PLACEHOLDER),
+    "doclang": lambda d: _spell_out_forms(d).export_to_doclang(image_mode=ImageRefMode.PLACEHOLDER),
 }
 
 
@@ -88,7 +90,7 @@ def _markdown(document: DoclingDocument, stem: str) -> Files:
 
 
 def _spell_out_forms(document: DoclingDocument) -> DoclingDocument:
-    """Add key-value regions as lines of text, because docling-core's Markdown leaves them out."""
+    """Add key-value regions as lines of text, because most exports leave them out."""
     if not document.key_value_items and not document.form_items:
         return document
     document = document.model_copy(deep=True)

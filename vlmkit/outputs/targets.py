@@ -1,6 +1,7 @@
 """Which files are converted, and where their outputs go."""
 
 import logging
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,6 +24,9 @@ DOCUMENT_SUFFIXES = {
 }
 FORMATS = (*DOCUMENT_SUFFIXES, "raw", "overlay", "images")
 REPORT = ".report.json"
+
+_SUFFIXES = "|".join(map(re.escape, [REPORT, *DOCUMENT_SUFFIXES.values(), ".pictures"]))
+_OUTPUT = re.compile(rf"(.+?)(?:{_SUFFIXES}|\.page-\d+(?:\.overlay)?\.png|\.page-\d+\.raw\.txt)")
 
 
 @dataclass(frozen=True)
@@ -86,12 +90,9 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 def _is_output(path: Path) -> bool:
-    """Whether a report lies beside it, which vlmkit always writes."""
-    if path.suffix.lower() in SUFFIXES and ".page-" not in path.name:
-        return False
-    parts = path.name.split(".")
-    stems = (".".join(parts[:count]) for count in range(1, len(parts)))
-    return any(path.with_name(stem + REPORT).exists() for stem in stems)
+    """Whether it is named like an output of a report that lies beside it."""
+    match = _OUTPUT.fullmatch(path.name)
+    return bool(match and path.with_name(match[1] + REPORT).exists())
 
 
 def name_outputs(inputs: dict[Path, Path], folder: Path) -> dict[Path, Path]:

@@ -1,0 +1,70 @@
+import re
+
+import pytest
+
+from vlmkit.engine.drafts import Drafter, Lexicon
+from vlmkit.engine.guards import is_looping
+
+PROSE = (
+    "A page goes one way from its source to its files and no stage looks back at an earlier one "
+    "so each can be read and tested by itself without the model being loaded at all"
+)
+
+
+class Words:
+    """A vocabulary of whole words, and of tags in the pieces that Granite-Docling writes."""
+
+    def __init__(self):
+        self.pieces = {}
+
+    def encode(self, text):
+        pieces = re.findall(r"</?text>|><|[<>_]|\d+| ?[A-Za-z]+", text)
+        return [self.pieces.setdefault(piece, len(self.pieces)) for piece in pieces]
+
+    def piece(self, token):
+        return list(self.pieces)[token]
+
+
+def cost(output, text_layer):
+    """Passes and wasted guesses, as shares of the output's tokens."""
+    words = Words()
+    tokens, drafter = words.encode(output), Drafter(Lexicon(words), text_layer, 0.4)
+    passes = wasted = done = 0
+    while done < len(tokens):
+        draft, right = drafter.guess(15), 0
+        while draft[right : right + 1] == tokens[done + right : done + right + 1] != []:
+            right += 1
+        drafter.learn(tokens[done : done + right + 1])
+        passes, wasted, done = passes + 1, wasted + len(draft) - right, done + right + 1
+    return passes / len(tokens), wasted / len(tokens)
+
+
+def test_a_true_text_layer_saves_most_passes():
+    assert cost(f"<text><loc_1><loc_2><loc_3><loc_4>{PROSE}</text>", PROSE)[0] < 0.45
+    assert cost(PROSE, PROSE)[0] < 0.25
+
+
+def test_a_scrambled_text_layer_wastes_little():
+    assert cost(PROSE * 4, " ".join(sorted(PROSE.split())))[1] < 0.3
+
+
+def test_the_fixed_parts_of_tags_are_drafted_without_a_text_layer():
+    boxes = (f"<loc_50><loc_{10 * i}><loc_400><loc_{10 * i + 8}>" for i in range(1, 30))
+    output = "".join(f"<text>{b}{w}</text>" for b, w in zip(boxes, PROSE.split(), strict=False))
+    assert cost(output, "")[0] < 0.35
+
+
+@pytest.mark.parametrize(
+    ("markup", "loops"),
+    [
+        ("Start " + "again and " * 400, True),
+        ("".join(f"<text><loc_{i}><loc_{i}>{PROSE}</text>" for i in range(60)) + "<loc_", True),
+        (f"<text>{PROSE}</text>" * 5, False),
+        (("<fcel>same value" * 12 + "<nl>") * 30, False),
+        (("<ecel/>" * 30 + "<nl/>") * 80, False),
+        (" ".join(map(str, range(4000))), False),
+    ],
+    ids=["phrase", "advancing boxes", "a few copies", "equal rows", "empty form", "numbers"],
+)
+def test_loops(markup, loops):
+    assert is_looping(markup) == loops

@@ -1,0 +1,84 @@
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import vlmkit
+from vlmkit.engine.batch import Engine
+from vlmkit.engine.device import choose_device
+from vlmkit.models.library import Library, Model
+from vlmkit.models.quantize import hadamard, quantize
+
+KERNELS = Path(__file__).with_name("cuda_kernels.txt")
+GPU_EXPORTS = [(name, p) for name in ("hello", "hello-v2") for p in ("bfloat16", "float16")]
+
+
+def model(name):
+    return Model(vlmkit.load_preset(name), Library(vlmkit.Settings().cache_dir))
+
+
+def signatures(export):
+    """Each operator of an export's graphs, with its opset and types."""
+    for file in export.folder.glob("*.onnx"):
+        onnx.checker.check_model(file)
+        loaded = onnx.load(file, load_external_data=False)
+        graph, opsets = loaded.graph, {o.domain: o.version for o in loaded.opset_import}
+        values = (*graph.input, *graph.output, *graph.value_info)
+        types = {value.name: value.type.tensor_type.elem_type for value in values}
+        types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
+        for node in graph.node:
+            inputs, outputs = (
+                ",".join(
+                    dict.fromkeys(onnx.TensorProto.DataType.Name(types[n]) for n in names if n)
+                )
+                for names in (node.input, node.output)
+            )
+            yield f"{node.op_type}-{opsets[node.domain]} {inputs} -> {outputs}".lower()
+
+
+@pytest.mark.parametrize(("name", "precision"), GPU_EXPORTS)
+def test_gpu_graphs_use_only_kernels_that_cuda_is_known_to_have(name, precision):
+    assert set(signatures(model(name).export(precision))) <= set(KERNELS.read_text().splitlines())
+
+
+@pytest.mark.gpu
+def test_cuda_has_every_listed_kernel():
+    """Sessions refuse CPU fallback, so loading a graph proves that CUDA has all of its kernels."""
+    proven = set()
+    for name, precision in GPU_EXPORTS:
+        export = model(name).export(precision)
+        Engine(export, model(name).family, choose_device(vlmkit.Settings(), precision), 10, 1)
+        proven |= set(signatures(export))
+    assert sorted(proven) == KERNELS.read_text().splitlines()
+
+
+def test_int8_weights_cannot_saturate_sixteen_bits():
+    weight = np.random.default_rng(0).uniform(-1, 1, (500, 64)).astype(np.float32)
+    integers, scales = quantize(weight)
+    pairs = integers.astype(int).reshape(500, -1, 2)
+    assert 255 * pairs.clip(min=0).sum(axis=2).max() <= 32767
+    assert 255 * pairs.clip(max=0).sum(axis=2).min() >= -32768
+    assert np.abs(integers * scales[:, None] - weight).max() < 1 / 127 + 1e-6
+
+
+def test_the_rotation_leaves_products_unchanged():
+    assert hadamard(32) @ hadamard(32).T == pytest.approx(np.eye(32), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "grid"),
+    [
+        # The published models' grids, at an eighth of their image and tile sizes.
+        ("hello", (153, 198), (4, 4)),
+        ("hello", (149, 211), (3, 4)),
+        ("hello", (375, 12), (4, 1)),
+        ("hello", (1, 1), (4, 4)),
+        ("hello-v2", (153, 198), (3, 4)),
+        ("hello-v2", (149, 211), (2, 3)),
+        ("hello-v2", (1, 1), (1, 1)),
+        ("hello-v2", (900, 600), (9, 6)),
+    ],
+)
+def test_tile_grids(name, size, grid):
+    assert model(name).family.grid(size) == grid
