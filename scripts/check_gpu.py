@@ -58,9 +58,7 @@ def agrees(preset, settings, pdf):
     found, tokens = read(preset, settings, image, given)
     error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
     same = np.equal(tokens, given)
-    print(
-        f"against the CPU in float32: features {error:.2%} off, {same.sum()}/{len(same)} tokens equal"
-    )
+    print(f"against CPU float32: features {error:.2%} off, {same.sum()}/{len(same)} tokens equal")
     return error <= MOST_FEATURE_ERROR and same.mean() >= LEAST_AGREEMENT
 
 

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from itertools import count
 from typing import NamedTuple
 
@@ -163,6 +163,10 @@ class Engine:
                 "out of memory on %s: halving the batch of %d", self.device, self.batch_size
             )
             error = EvictedError()
+            # Pages seen ahead hold memory too, and may have met the same shortage.
+            wait([sight for _, sight in self._seeing])
+            affected += [request for request, _ in self._seeing]
+            self._seeing.clear()
             try:
                 self._decoder.resize(self.batch_size // 2)
             except Exception as failure:

@@ -83,7 +83,7 @@ class Decoder:
         """Read part of a prompt, and predict what follows it."""
         count = len(chunk.tokens)
         shape = Shape(chunk.row, 1, count, count, 1)
-        inputs = _lay_out([chunk], shape) | {"sources": sources}
+        inputs = lay_out([chunk], shape) | {"sources": sources}
         inputs["wanted"] = np.array([count - 1], np.int32)
         return self._bind(shape, inputs, features, chunk.past + count, UNCAPTURED).run()
 
@@ -95,12 +95,12 @@ class Decoder:
         if not self._device.tuning.bucketed:
             shape = Shape(0, rows, width, count, count)
             bound = max(chunk.past for chunk in chunks) + width
-            inputs = _lay_out(chunks, shape)
+            inputs = lay_out(chunks, shape)
             return self._bind(shape, inputs, self._no_features, bound, UNCAPTURED).run()
 
         rows, count = min(_bucket(rows), self.rows), _bucket(max(count, 64))
         shape = Shape(0, rows, 1 if width == 1 else MAX_WIDTH, count, count)
-        inputs = _lay_out(chunks, shape)
+        inputs = lay_out(chunks, shape)
         if shape in self._buckets:
             self._buckets[shape].update(inputs)
             return self._buckets[shape].run()
@@ -168,7 +168,7 @@ class _Pass:
         return Prediction(self._best.numpy().tolist(), self._odds.numpy().tolist())
 
 
-def _lay_out(chunks: Sequence[Chunk], shape: Shape) -> dict[str, Indexes]:
+def lay_out(chunks: Sequence[Chunk], shape: Shape) -> dict[str, Indexes]:
     """The graph's index inputs. Padding repeats the first token, and its results go unread."""
     rows = np.array([chunk.row - shape.first_row for chunk in chunks])
     sizes = np.array([len(chunk.tokens) for chunk in chunks])

@@ -15,6 +15,8 @@ from vlmkit.models.prompts import Vocabulary
 
 LONG_RUN = 6
 """From this many right guesses in a row, more say nothing new."""
+LONGEST_LAYER = 200_000
+"""Characters; far more than a model can write for one page."""
 NUMBER = "0"
 
 Guesses = Iterator[tuple[int, float]]
@@ -92,7 +94,7 @@ class _Layer:
 
     def __init__(self, lexicon: Lexicon, text: str) -> None:
         self._unspaced = lexicon.unspaced
-        self._tokens = lexicon.vocabulary.encode(" ".join(text.split()))
+        self._tokens = lexicon.vocabulary.encode(" ".join(text[:LONGEST_LAYER].split()))
         self._words = [lexicon.traits(token).word for token in self._tokens]
         self._after: dict[object, list[int]] = defaultdict(list)
         for place, pair in enumerate(pairwise(["", *self._words]), 1):

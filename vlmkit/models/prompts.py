@@ -73,6 +73,7 @@ def _chat_template(checkpoint: Checkpoint) -> str:
     raise SetupError(f"{checkpoint.model} has no chat template")
 
 
+@cache
 def visible_grid(checkpoint: Checkpoint) -> int | None:
     """The grid's size, where the tokenizer has a token for each location.
 

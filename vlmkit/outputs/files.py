@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from docling_core.transforms.serializer.doctags import DocTagsDocSerializer, DocTagsParams
 from docling_core.transforms.serializer.html import HTMLDocSerializer, HTMLParams
 from docling_core.types.doc import (
     DocItemLabel,
@@ -27,12 +28,13 @@ from vlmkit.pages.source import Source
 Files = Iterator[tuple[str, str | bytes]]
 """Suffixes of the target's stem, each with its content."""
 
+_DOCTAGS = DocTagsParams(traverse_pictures=True)
 _HTML = HTMLParams(image_mode=ImageRefMode.EMBEDDED, traverse_pictures=True)
 EXPORTS: dict[str, Callable[[DoclingDocument], str]] = {
     "json": lambda d: d.model_dump_json(by_alias=True, exclude_none=True, indent=2),
     "html": lambda d: HTMLDocSerializer(doc=_spell_out_forms(d), params=_HTML).serialize().text,
     "text": lambda d: _spell_out_forms(d).export_to_text(traverse_pictures=True) + "\n",
-    "doctags": lambda d: d.export_to_doctags(),
+    "doctags": lambda d: DocTagsDocSerializer(doc=d, params=_DOCTAGS).serialize().text,
     "doclang": lambda d: _spell_out_forms(d).export_to_doclang(image_mode=ImageRefMode.PLACEHOLDER),
 }
 

@@ -1,0 +1,109 @@
+"""The host's CPU time a page for each stage, with recorded output in place of inference.
+
+    vlmkit convert PDFS -p PRESET --to raw -o RAW
+    python scripts/bench_host.py PRESET PDFS RAW
+
+Stages marked "serial" share the main process's interpreter. The others run in helper processes.
+"""
+
+import argparse
+import pickle
+import tempfile
+import time
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import vlmkit
+from vlmkit.engine.decoder import Chunk, Shape, lay_out
+from vlmkit.engine.device import GPU_TUNING
+from vlmkit.engine.drafts import Drafter, Lexicon
+from vlmkit.engine.sequence import Request, Sequence
+from vlmkit.jobs import tasks
+from vlmkit.models.decoder import MAX_WIDTH
+from vlmkit.models.library import Library, Model
+from vlmkit.models.prompts import Vocabulary
+from vlmkit.outputs.documents import decode_page
+from vlmkit.outputs.results import PageResult, Run
+from vlmkit.outputs.targets import Target
+from vlmkit.pages.source import Selection, Source
+
+spent = Counter()
+
+
+@contextmanager
+def stage(name):
+    started = time.process_time()
+    yield
+    spent[name] += time.process_time() - started
+
+
+def receive(value):
+    """Pass a value as a helper passes it back."""
+    with stage("send results"):
+        message = pickle.dumps(value, protocol=5)
+    with stage("serial: receive results"):
+        return pickle.loads(message)
+
+
+def replay(running):
+    """Step one batch of (sequence, its recorded tokens) until every page has ended."""
+    while running:
+        chunks = [Chunk(row, seq.past, seq.proposal) for row, (seq, _) in enumerate(running)]
+        count = sum(len(chunk.tokens) for chunk in chunks)
+        lay_out(chunks, Shape(0, len(chunks), MAX_WIDTH, count, count))
+        for chunk, (sequence, tokens) in zip(chunks, running, strict=True):
+            width = len(chunk.tokens)
+            sequence.accept(tokens[chunk.past + 1 :][:width], [1.0] * width)
+        running = [page for page in running if not page[0].stop_reason]
+
+
+def convert(preset, family, lexicon, pdfs, raw_folder, output):
+    vocabulary, running = lexicon.vocabulary, []
+    for pdf in pdfs:
+        source, pages = Source(pdf.name, pdf), []
+        for page_no in source.page_numbers(Selection()):
+            raw = (raw_folder / f"{pdf.stem}.page-{page_no}.raw.txt").read_text()
+            tokens = vocabulary.encode(raw) + [min(vocabulary.end_ids)] * MAX_WIDTH
+            with stage("render and tile"):
+                rendered = tasks.render(source, page_no, preset.sizing, family)
+            rendered = receive(rendered)
+            with stage("serial: index the text layer"):
+                drafter = Drafter(lexicon, rendered.text_layer, GPU_TUNING.draft_odds)
+            request = Request(preset, (1, 1), None, drafter)
+            sequence = Sequence(request, vocabulary, "coarse", 0, len(tokens))
+            sequence.accept(tokens[:1], [1.0])
+            running.append((sequence, tokens))
+            with stage("parse and crop"):
+                page = PageResult(pdf.name, page_no, rendered.geometry, raw=raw)
+                page = decode_page(page, source, preset)
+            pages.append(receive(page))
+        with stage("join and write"):
+            result = tasks.finish(Run(preset), pages, source, Target(output / pdf.stem))
+        receive(result)
+    with stage("serial: schedule and draft"):
+        replay(running)
+    return len(running)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("preset")
+    parser.add_argument("pdfs", type=Path)
+    parser.add_argument("raw", type=Path)
+    args = parser.parse_args()
+    preset = vlmkit.load_preset(args.preset)
+    model = Model(preset, Library(vlmkit.Settings().cache_dir))
+    lexicon = Lexicon(Vocabulary(model.checkpoint, model.family))
+    pdfs = sorted(args.pdfs.glob("*.pdf"))
+    with tempfile.TemporaryDirectory() as output:
+        for _ in range(2):  # the first round warms the caches
+            spent.clear()
+            pages = convert(preset, model.family, lexicon, pdfs, args.raw, Path(output))
+    serial = sum(seconds for name, seconds in spent.items() if name.startswith("serial"))
+    for name, seconds in [*sorted(spent.items()), ("SERIAL", serial), ("WHOLE", spent.total())]:
+        print(f"{name:30} {1000 * seconds / pages:6.1f} ms a page")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""Word F1 of converted documents against their PDFs' text layers.
+
+python scripts/score.py PDF_FOLDER OUTPUT_FOLDER...
+"""
+
+import argparse
+import json
+import re
+import unicodedata
+from collections import Counter
+from pathlib import Path
+
+from docling_core.types.doc import DocItem, DoclingDocument
+
+from vlmkit.pages.source import Source
+
+
+def words(text):
+    return Counter(re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold()))
+
+
+def page_words(document):
+    """Each page's words, with those of its furniture, tables and pictures."""
+
+    def page_of(item):
+        while not (isinstance(item, DocItem) and item.prov) and item.parent:
+            item = item.parent.resolve(document)
+        return item.prov[0].page_no if isinstance(item, DocItem) else None
+
+    found = {page_no: Counter() for page_no in [*document.pages, None]}
+    for item in document.texts:
+        found[page_of(item)] += words(item.text)
+    for table in document.tables:
+        # A rich cell's text is among the texts already.
+        cells = (cell.text for cell in table.data.table_cells if not hasattr(cell, "ref"))
+        found[page_of(table)] += words(" ".join(cells))
+    return found
+
+
+def page_scores(pdf, converted):
+    found = page_words(DoclingDocument.load_from_json(converted))
+    scores = []
+    with Source(pdf.name, pdf).open() as pages:
+        for page_no in range(1, len(pages) + 1):
+            true, read = words(pages.text(page_no)), found.get(page_no, Counter())
+            total = true.total() + read.total()
+            scores.append(2 * (true & read).total() / total if total else 1.0)
+    return scores
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("pdfs", type=Path)
+    parser.add_argument("outputs", type=Path, nargs="+")
+    args = parser.parse_args()
+    for output in args.outputs:
+        scores, reasons = [], Counter()
+        for pdf in sorted(args.pdfs.glob("*.pdf")):
+            found = page_scores(pdf, output / f"{pdf.stem}.json")
+            print(f"  {pdf.stem}:", *(f"{score:.3f}" for score in found))
+            scores += found
+            report = json.loads((output / f"{pdf.stem}.report.json").read_text())
+            reasons.update(page["stop_reason"] for page in report["pages"])
+        mean = sum(scores) / len(scores)
+        print(f"{output}: mean word F1 {mean:.4f} on {len(scores)} pages; ended by {dict(reasons)}")
+
+
+if __name__ == "__main__":
+    main()

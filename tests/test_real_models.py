@@ -1,0 +1,26 @@
+"""The published models on the project's own sample page. Run with `pytest -m real`."""
+
+import pytest
+
+import vlmkit
+from tests.markup.reading import grid
+from tests.support import SAMPLE
+
+pytestmark = pytest.mark.real
+
+
+@pytest.mark.parametrize("preset", ["granite-docling-v2", "granite-docling", "smoldocling"])
+def test_the_sample_page(preset):
+    result = vlmkit.convert(SAMPLE, preset)
+    (page,), document = result.pages, result.document
+    assert (page.status, page.warnings, page.image_size) == ("ok", (), (1191, 1684))
+    assert page.steps < page.tokens / 2
+
+    title = document.texts[0]
+    assert title.text == "From Pages to Pixels"
+    assert title.prov[0].bbox.as_tuple() == pytest.approx((207, 82, 388, 100), abs=6)
+    markdown = document.export_to_markdown()
+    assert "the scale that takes effect differs a little from the one that was asked" in markdown
+    assert "Let the model read the image." in markdown
+    assert grid(document.tables[0].data)[2] == ["A4", "595", "842", "1191 x 1684"]
+    assert document.pictures[0].image.size.width > 400
