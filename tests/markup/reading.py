@@ -47,5 +47,5 @@ def all_text(reading):
         c for form in document.key_value_items + document.form_items for c in form.graph.cells
     ]
     found = [getattr(item, "marker", "") + getattr(item, "text", "") for item in items(reading)]
-    described = [str(p.meta.model_dump(exclude_none=True)) for p in document.pictures if p.meta]
+    described = [str(p.meta.model_dump(mode="json")) for p in document.pictures if p.meta]
     return " ".join(found + [cell.text for cell in cells] + described)

@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime as ort
 
 from vlmkit.engine.decoder import Chunk, Decoder
-from vlmkit.engine.device import Device, is_out_of_memory
+from vlmkit.engine.device import Device
 from vlmkit.engine.encoder import Encoder
 from vlmkit.engine.sequence import Request, Sequence
 from vlmkit.errors import SetupError, VlmkitError
@@ -52,6 +52,7 @@ class Engine:
         batch_size: int | None = None,
     ) -> None:
         self.export, self.family, self.device = export, family, device
+        device.attach_thread()
         _check_arithmetic(export, device)
         self.vocabulary = Vocabulary(export.checkpoint, family)
         self._encoder = Encoder(export, family, device)
@@ -64,8 +65,8 @@ class Engine:
         self._seeing: deque[tuple[Request, Future[Sight]]] = deque()
         self._running: dict[int, Sequence] = {}
         # One thread for good, because captured CUDA graphs belong to the thread that made them.
-        self._thread = ThreadPoolExecutor(1, "vlmkit-engine")
-        self._ahead = ThreadPoolExecutor(1, "vlmkit-sight")
+        self._thread = ThreadPoolExecutor(1, "vlmkit-engine", device.attach_thread)
+        self._ahead = ThreadPoolExecutor(1, "vlmkit-sight", device.attach_thread)
 
     @property
     def batch_size(self) -> int:
@@ -101,9 +102,8 @@ class Engine:
         if tiles is None or request.cancelled.is_set():
             raise CancelledError
         forced = None if request.preset.route == "auto" else request.preset.route
-        with self.device.capturing:
-            started = time.perf_counter()
-            features, route = self._encoder.encode(tiles, forced, request.cancelled.is_set)
+        started = time.perf_counter()
+        features, route = self._encoder.encode(tiles, forced, request.cancelled.is_set)
         return Sight(features, route, time.perf_counter() - started)
 
     def _admit(self, request: Request, sight: Sight) -> None:
@@ -153,7 +153,7 @@ class Engine:
 
     def _recover(self, error: Exception, joining: list[Request]) -> None:
         """Fail the pages that an error touched, and carry on with the others."""
-        shrinks = is_out_of_memory(error) and self.batch_size > 1
+        shrinks = self.device.is_out_of_memory(error) and self.batch_size > 1
         affected = joining
         if shrinks or not joining:
             affected = joining + [sequence.request for sequence in self._running.values()]

@@ -9,13 +9,13 @@ import numpy as np
 import onnxruntime as ort
 from numpy.typing import NDArray
 
-from vlmkit.engine.device import ELEMENT_TYPES, Device, is_out_of_memory
+from vlmkit.engine.device import ELEMENT_TYPES, Device
 from vlmkit.models.decoder import MAX_WIDTH, cache_names
 from vlmkit.models.export import Export
 from vlmkit.models.family import Family
 
-CACHE_SHARE = 0.6
-"""How much of a GPU's memory the cache may take."""
+CACHE_SHARE = 0.7
+"""How much of a GPU's free memory the cache may take."""
 UNCAPTURED = -1
 
 Indexes = NDArray[np.int32]
@@ -61,22 +61,21 @@ class Decoder:
         self._no_features = device.upload(np.zeros((1, width), np.float32))
         self._graph_ids = 0
         if device.gpu:
-            fitting = CACHE_SHARE * device.gpu.memory / (self._row_bytes * len(self._names))
+            fitting = CACHE_SHARE * device.gpu.free_memory() / (self._row_bytes * len(self._names))
             rows = max(1, min(rows, int(fitting)))
         self.resize(rows)
 
     def resize(self, rows: int) -> None:
         """Start an empty cache with this many rows, or as many as memory holds."""
         self._buckets: dict[Shape, _Pass] = {}
-        self._caches: list[ort.OrtValue] = []
+        self._caches: list[tuple[object, int]] = []
         try:
-            # On a CPU, memory is only committed as rows fill.
-            shape = (rows, *self._row_shape)
-            self._caches = [self._device.allocate(shape, self._element_type) for _ in self._names]
+            self._caches = [self._device.reserve(rows * self._row_bytes) for _ in self._names]
             self.rows = rows
-        except Exception as error:
-            if rows == 1 or not is_out_of_memory(error):
+        except MemoryError:
+            if rows == 1:
                 raise
+        if not self._caches:  # out here, where the exception no longer holds what was reserved
             self.resize(rows // 2)
 
     def prefill(self, chunk: Chunk, features: ort.OrtValue, sources: Indexes) -> Prediction:
@@ -103,13 +102,12 @@ class Decoder:
         inputs = lay_out(chunks, shape)
         if shape in self._buckets:
             self._buckets[shape].update(inputs)
-            return self._buckets[shape].run()
-        with self._device.capturing:
+        else:
             self._graph_ids += 1
             bound = self._row_shape[1]
             bucket = self._bind(shape, inputs, self._no_features, bound, self._graph_ids)
             self._buckets[shape] = bucket
-            return bucket.run()
+        return self._buckets[shape].run()
 
     def _bind(
         self,
@@ -124,8 +122,8 @@ class Decoder:
         step.bind_bound(bound)
         # Past and present are the same rows, so attention appends to the cache in place.
         layout = (*self._device.place, self._element_type, (shape.rows, *self._row_shape))
-        for name, cache in zip(self._names, self._caches, strict=True):
-            address = cache.data_ptr() + shape.first_row * self._row_bytes
+        for name, (_, start) in zip(self._names, self._caches, strict=True):
+            address = start + shape.first_row * self._row_bytes
             step.binding.bind_input(f"past_{name}", *layout, address)
             step.binding.bind_output(f"present_{name}", *layout, address)
         return step
@@ -163,7 +161,6 @@ class _Pass:
             self._inputs[name].update_inplace(array)
 
     def run(self) -> Prediction:
-        self.binding.synchronize_inputs()
         self._session.run_with_iobinding(self.binding, self._options)
         return Prediction(self._best.numpy().tolist(), self._odds.numpy().tolist())
 

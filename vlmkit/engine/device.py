@@ -3,9 +3,8 @@
 import contextlib
 import io
 import logging
-import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ import numpy as np
 import onnxruntime as ort
 from numpy.typing import NDArray
 
-from vlmkit.engine.gpus import CUDA_NEEDED, OLDEST_CAPABILITY, Gpu, find_gpus
+from vlmkit.engine.gpus import CUDA_NEEDED, OLDEST_CAPABILITY, Gpu, GpuMemory, find_gpus
 from vlmkit.errors import SetupError
 from vlmkit.preset import Precision
 from vlmkit.settings import Settings
@@ -26,6 +25,7 @@ ort.set_default_logger_severity(4)  # errors arrive as exceptions
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 CPU_ONLY: tuple[Precision, ...] = ("int8", "float32")
 INSTALL_CUDA = "pip install 'onnxruntime-gpu[cuda,cudnn]'"
+SHORTAGE_SIGNS = ("out of memory", "failed to allocate memory", "alloc_failed", "bad_alloc")
 # ONNX's numbers for the types that a cache can have.
 ELEMENT_TYPES = {"tensor(float)": 1, "tensor(float16)": 10, "tensor(bfloat16)": 16}
 
@@ -57,8 +57,6 @@ class Device:
     precision: Precision
     threads: int
     tuning: Tuning
-    capturing: threading.Lock = field(default_factory=threading.Lock, compare=False)
-    """Held while a CUDA graph is captured, and by whatever would disturb that."""
 
     def __str__(self) -> str:
         return f"cuda:{self.gpu.index}" if self.gpu else "cpu"
@@ -99,8 +97,27 @@ class Device:
     def upload(self, array: NDArray[Any]) -> ort.OrtValue:
         return ort.OrtValue.ortvalue_from_numpy(array, *self.place)
 
-    def allocate(self, shape: Sequence[int], dtype: type[np.generic] | int) -> ort.OrtValue:
+    def allocate(self, shape: Sequence[int], dtype: type[np.generic]) -> ort.OrtValue:
         return ort.OrtValue.ortvalue_from_shape_and_type(shape, dtype, *self.place)
+
+    def reserve(self, size: int) -> tuple[object, int]:
+        """Raw memory: what owns it, and its address. A CPU commits it only as it is written."""
+        if self.gpu:
+            memory = GpuMemory(self.gpu, size)
+            return memory, memory.address
+        array = np.empty(size, np.uint8)
+        return array, array.ctypes.data
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        if isinstance(error, MemoryError) or any(s in str(error).lower() for s in SHORTAGE_SIGNS):
+            return True
+        # When a GPU is full, its libraries also fail with errors that do not say so.
+        is_library_error = "CudaCall" in str(error)
+        return is_library_error and self.gpu is not None and self.gpu.free_memory() < 1 << 30
+
+    def attach_thread(self) -> None:
+        if self.gpu:
+            self.gpu.attach_thread()
 
     def run(self, session: ort.InferenceSession, value: ort.OrtValue) -> ort.OrtValue:
         """Run a graph with one input and one output, which stays on the device."""
@@ -165,8 +182,3 @@ def usable_gpu(index: int) -> tuple[Gpu | None, str]:
         log.debug("CUDA did not start: %s", error)
         return None, f"CUDA's libraries for the {gpu.name} do not load; {INSTALL_CUDA}"
     return gpu, ""
-
-
-def is_out_of_memory(error: Exception) -> bool:
-    signs = ("out of memory", "failed to allocate memory", "alloc_failed", "bad_alloc")
-    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)

@@ -1,13 +1,36 @@
-"""What the NVIDIA driver says of this machine's GPUs."""
+"""The few things that vlmkit asks of the NVIDIA driver itself."""
 
 import ctypes
 import sys
+import weakref
+from ctypes import byref, c_int, c_uint64, c_void_p
 from dataclasses import dataclass
+from functools import cache
 
 CUDA_NEEDED = 13
 OLDEST_CAPABILITY = (7, 5)
 # From cuda.h.
 CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
+CAPTURE_MODE_RELAXED = 2
+OUT_OF_MEMORY = 2
+
+
+@cache
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+def _call(function: str, *arguments: object) -> None:
+    if status := getattr(_driver(), function)(*arguments):
+        kind = MemoryError if status == OUT_OF_MEMORY else OSError
+        raise kind(f"{function} failed with CUDA error {status}")
+
+
+def _ask(function: str, *arguments: object) -> int:
+    """Call a function that answers through its first argument."""
+    answer = c_uint64()
+    _call(function, byref(answer), *arguments)
+    return answer.value
 
 
 @dataclass(frozen=True)
@@ -23,31 +46,47 @@ class Gpu:
     def has_bfloat16(self) -> bool:
         return self.capability >= (8, 0)
 
+    def attach_thread(self) -> None:
+        """Let the calling thread use this GPU, also while another captures a CUDA graph."""
+        context = _ask("cuDevicePrimaryCtxRetain", _ask("cuDeviceGet", self.index))
+        _call("cuCtxSetCurrent", c_void_p(context))
+        _call("cuThreadExchangeStreamCaptureMode", byref(c_int(CAPTURE_MODE_RELAXED)))
+
+    def free_memory(self) -> int:
+        self.attach_thread()
+        return _ask("cuMemGetInfo_v2", byref(c_uint64()))
+
+
+class GpuMemory:
+    """Memory that goes back to the GPU when dropped. ONNX Runtime's own allocator keeps it."""
+
+    def __init__(self, gpu: Gpu, size: int) -> None:
+        gpu.attach_thread()
+        self.address = _ask("cuMemAlloc_v2", c_uint64(size))
+        weakref.finalize(self, _free, gpu, self.address).atexit = False
+
+
+def _free(gpu: Gpu, address: int) -> None:
+    gpu.attach_thread()
+    _call("cuMemFree_v2", c_uint64(address))
+
 
 def find_gpus() -> list[Gpu]:
     """The GPUs that this process may use, numbered as CUDA numbers them."""
     try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        _call("cuInit", 0)
     except OSError:
         return []
-
-    def ask(function: str, *arguments: int) -> int:
-        answer = ctypes.c_uint64()
-        getattr(driver, function)(ctypes.byref(answer), *arguments)
-        return answer.value
-
-    if driver.cuInit(0) != 0:
-        return []
-    major, minor = divmod(ask("cuDriverGetVersion") // 10, 100)
+    major, minor = divmod(_ask("cuDriverGetVersion") // 10, 100)
     gpus = []
-    for index in range(ask("cuDeviceGetCount")):
-        handle = ask("cuDeviceGet", index)
+    for index in range(_ask("cuDeviceGetCount")):
+        handle = _ask("cuDeviceGet", index)
         name = ctypes.create_string_buffer(256)
-        driver.cuDeviceGetName(name, len(name), handle)
+        _call("cuDeviceGetName", name, len(name), handle)
         capability = (
-            ask("cuDeviceGetAttribute", CAPABILITY_MAJOR, handle),
-            ask("cuDeviceGetAttribute", CAPABILITY_MINOR, handle),
+            _ask("cuDeviceGetAttribute", CAPABILITY_MAJOR, handle),
+            _ask("cuDeviceGetAttribute", CAPABILITY_MINOR, handle),
         )
-        memory = ask("cuDeviceTotalMem_v2", handle)
+        memory = _ask("cuDeviceTotalMem_v2", handle)
         gpus.append(Gpu(index, name.value.decode(), memory, capability, (major, minor)))
     return gpus
