@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 from score import page_scores
 
-from vlmkit.engine.device import usable_cores
+from vlmkit import Settings
 
 
 def measure(command):
@@ -53,7 +53,13 @@ def main():
     commands = {"vlmkit": [*vlmkit, "convert", "-p", args.preset, "--device", "cpu"]}
     if args.docling:
         peer = Path(__file__).with_name("run_docling.py")
-        commands["Docling"] = [args.docling, peer, args.preset, args.docling_dtype, usable_cores()]
+        commands["Docling"] = [
+            args.docling,
+            peer,
+            args.preset,
+            args.docling_dtype,
+            Settings().cores,
+        ]
 
     times = {}
     for name, command in commands.items():

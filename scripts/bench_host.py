@@ -79,8 +79,7 @@ def convert(preset, family, lexicon, pdfs, raw_folder, output):
                 page = decode_page(page, source, preset)
             pages.append(receive(page))
         with stage("join and write"):
-            result = tasks.finish(Run(preset), pages, source, Target(output / pdf.stem))
-        receive(result)
+            tasks.write(Run(preset), pages, source, Target(output / pdf.stem))
     with stage("serial: schedule and draft"):
         replay(running)
     return len(running)

@@ -5,10 +5,10 @@ python scripts/check_gpu.py PRESET [PDF...] --random   random weights of its sha
 """
 
 import argparse
+import math
 import sys
 import tempfile
 import time
-from itertools import cycle, islice
 from pathlib import Path
 
 import anyio
@@ -19,11 +19,12 @@ import vlmkit
 from vlmkit.engine.decoder import Chunk, Decoder
 from vlmkit.engine.device import choose_device
 from vlmkit.engine.encoder import Encoder
+from vlmkit.jobs.runtime import load_runtime
 from vlmkit.models.decoder import MAX_WIDTH
 from vlmkit.models.library import Library, Model
 from vlmkit.models.prompts import Vocabulary
-from vlmkit.outputs.targets import Target
 from vlmkit.pages.source import Selection, Source
+from vlmkit.queue.runner import Observer
 
 SAMPLE = Path(__file__).parents[1] / "docs" / "sample.pdf"
 COMPARED_TOKENS = 256
@@ -62,27 +63,27 @@ def agrees(preset, settings, pdf):
     return error <= MOST_FEATURE_ERROR and same.mean() >= LEAST_AGREEMENT
 
 
-async def time_batch(preset, settings, pdfs, least_pages, folder):
-    """From PDFs to Markdown and JSON on disk, after a round to warm up."""
-    counts = {pdf: len(Source(pdf.name, pdf).page_numbers(Selection())) for pdf in pdfs}
+def time_batch(preset, settings, pdfs, least_pages, folder):
+    """From PDFs to Markdown and JSON on disk, through a queue, after a round to warm up."""
+    pages_a_round = sum(len(Source(pdf.name, pdf).page_numbers(Selection())) for pdf in pdfs)
 
-    async def convert(pages):
-        done, rounds = [], -(-pages // sum(counts.values()))
-
-        async def one(number, pdf):
-            done.extend((await worker.convert(pdf, target=Target(folder / str(number)))).pages)
-
-        async with anyio.create_task_group() as group:
-            for number, pdf in enumerate(islice(cycle(pdfs), rounds * len(pdfs))):
-                group.start_soon(one, number, pdf)
-        return done
-
-    async with vlmkit.Worker(preset, settings) as worker:
-        rows = worker.runtime.engine.batch_size
-        await convert(max(rows // 2, 32))
+    def convert(name, pages):
+        inputs, written = folder / name / "in", []
+        inputs.mkdir(parents=True)
+        for number, pdf in enumerate(pdfs * math.ceil(pages / pages_a_round)):
+            # A comment makes each copy new to the queue, which would read a duplicate only once.
+            (inputs / f"{number}.pdf").write_bytes(pdf.read_bytes() + b"\n%% %d" % number)
+        queue, observer = vlmkit.Queue(folder / name / "queue", settings), Observer()
+        observer.job_written = lambda plan, pages: written.extend(pages)
+        queue.add(inputs, preset, folder / name / "out")
         started = time.perf_counter()
-        pages = await convert(max(least_pages, 3 * rows))
-        seconds = time.perf_counter() - started
+        anyio.run(lambda: queue.work(until_empty=True, observer=observer))
+        return written, time.perf_counter() - started
+
+    runtime = load_runtime(preset, settings)  # held, so that both rounds use it
+    rows = runtime.engine.batch_size
+    convert("warm-up", max(rows // 2, 32))
+    pages, seconds = convert("timed", max(least_pages, 5 * rows))
     tokens, steps = (np.mean([getattr(page, key) for page in pages]) for key in ("tokens", "steps"))
     print(
         f"{rows:4} in flight: {len(pages) / seconds:5.1f} pages/s over {len(pages)} pages; "
@@ -118,7 +119,7 @@ def main():
         is_right = agrees(preset, settings, args.pdfs[0])
         for rows in args.in_flight:
             sized = settings.model_copy(update={"batch_size": rows})
-            anyio.run(time_batch, preset, sized, args.pdfs, args.pages, folder / "out")
+            time_batch(preset, sized, args.pdfs, args.pages, folder / str(rows))
     sys.exit(not is_right)
 
 

@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 
 import pytest
 import tomli_w
@@ -7,6 +8,7 @@ from hypothesis import settings
 
 from scripts.random_checkpoint import write_checkpoint
 from tests.support import DOCLANG, DOCTAGS, write_pdf
+from vlmkit.cli import main
 from vlmkit.engine.device import usable_gpu
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -41,6 +43,7 @@ def isolated(request, home, tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("VLMKIT_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("VLMKIT_QUEUE", str(tmp_path / "state" / "queue.sqlite"))
     monkeypatch.setenv("VLMKIT_PRESET_DIR", str(home))
     monkeypatch.setenv("VLMKIT_DEVICE", "cuda" if request.node.get_closest_marker("gpu") else "cpu")
     if not request.node.get_closest_marker("real"):
@@ -57,3 +60,18 @@ def pdf(tmp_path):
 def checkpoint(home, tmp_path):
     """A copy of the `hello` model that a test may change."""
     return shutil.copytree(home / "hello", tmp_path / "checkpoint")
+
+
+@pytest.fixture
+def run(capsys, monkeypatch):
+    """Run the command line, check its exit status and give what it printed."""
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["vlmkit", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        printed = capsys.readouterr()
+        assert stopped.value.code == status, printed.err
+        return printed
+
+    return run

@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from vlmkit.jobs.worker import Worker
     from vlmkit.outputs.results import PageResult, Result
     from vlmkit.preset import Preset
+    from vlmkit.queue.api import Queue
     from vlmkit.settings import Settings
 
 __all__ = [
     "InputError",
     "PageResult",
     "Preset",
+    "Queue",
     "Result",
     "Settings",
     "SetupError",
@@ -33,6 +35,7 @@ _MODULES = {
     "InputError": "errors",
     "PageResult": "outputs.results",
     "Preset": "preset",
+    "Queue": "queue.api",
     "Result": "outputs.results",
     "Settings": "settings",
     "SetupError": "errors",

@@ -106,6 +106,10 @@ def load_preset(preset: str | Path = DEFAULT_PRESET, /, **overrides: Any) -> Pre
     return Catalog().resolve(preset, overrides)[0]
 
 
+def as_preset(preset: Preset | str | Path, settings: Settings) -> Preset:
+    return preset if isinstance(preset, Preset) else Catalog(settings).resolve(preset, {})[0]
+
+
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     """Read `KEY=VALUE` strings. Values are TOML, except that text needs no quotes."""
     overrides: dict[str, Any] = {}

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from platformdirs import user_cache_path, user_config_path
-from pydantic import AfterValidator, Field, PositiveInt, SecretStr, ValidationError
+from platformdirs import user_cache_path, user_config_path, user_data_path
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -15,7 +15,7 @@ from pydantic_settings import (
 
 from vlmkit.validation import explain, read_toml
 
-Folder = Annotated[Path, AfterValidator(Path.expanduser)]
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 def config_dir() -> Path:
@@ -41,12 +41,25 @@ class Settings(BaseSettings):
     """Pages decoded together; by default, what suits the device."""
     drafts: bool = True
     """Whether to guess tokens ahead and check several in one pass."""
-    cache_dir: Folder = Field(default_factory=lambda: user_cache_path("vlmkit", appauthor=False))
+    cache_dir: UserPath = Field(default_factory=lambda: user_cache_path("vlmkit", appauthor=False))
     """Where exported models are kept."""
-    preset_dir: Folder | None = None
+    preset_dir: UserPath | None = None
     """The first folder searched for presets."""
+    queue: UserPath = Field(
+        default_factory=lambda: user_data_path("vlmkit", appauthor=False) / "queue.sqlite"
+    )
+    """The file that `vlmkit queue` uses."""
+    page_deadline: PositiveFloat | None = None
+    """Seconds after which a page of `vlmkit convert` or a queue fails."""
     password: SecretStr | None = None
     """The password of encrypted PDFs."""
+
+    @property
+    def cores(self) -> int:
+        """By default, physical cores within the process's affinity and its container's limit."""
+        import loky  # slow to import
+
+        return self.threads or int(loky.cpu_count(only_physical_cores=True))
 
     @classmethod
     def settings_customise_sources(

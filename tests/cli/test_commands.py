@@ -11,23 +11,9 @@ from PIL import Image
 
 from tests.support import A4, LETTER, write_pdf
 from vlmkit import load_preset
-from vlmkit.cli import main
 from vlmkit.outputs.targets import FORMATS
 
 BOX = "<loc_50><loc_50><loc_250><loc_100>"
-
-
-@pytest.fixture
-def run(capsys, monkeypatch):
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["vlmkit", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        printed = capsys.readouterr()
-        assert stopped.value.code == status, printed.err
-        return printed
-
-    return run
 
 
 @pytest.fixture

@@ -156,9 +156,9 @@ async def test_errors_come_out_as_themselves():
 async def test_a_helper_that_crashes_or_hangs_is_replaced(pdf):
     async with vlmkit.Worker("hello") as worker:
         with pytest.raises(vlmkit.VlmkitError, match="died"):
-            await worker._pipeline.in_helper(os._exit, 3)
+            await worker._pipeline.helpers.run(os._exit, 3)
         with pytest.raises(vlmkit.VlmkitError, match="took more than"):
-            await worker._pipeline.in_helper(time.sleep, 60, seconds=0.1)
+            await worker._pipeline.helpers.run(time.sleep, 60, seconds=0.1)
         assert (await worker.convert(pdf)).succeeded
 
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from vlmkit.cli import convert, doctor, models, pages, presets
+from vlmkit.cli import convert, doctor, models, pages, presets, queue
 from vlmkit.errors import SetupError, VlmkitError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app.command()(convert.convert)
 app.command()(pages.explain)
 app.command()(pages.decode)
 app.command()(doctor.doctor)
+app.add_typer(queue.app, name="queue")
 app.add_typer(presets.app, name="preset")
 app.add_typer(models.app, name="model")
 

@@ -1,8 +1,13 @@
-"""`vlmkit convert`."""
+"""`vlmkit convert`: a queue inside the output folder, worked until this call's jobs have ended."""
+
+import time
+import uuid
 
 import typer
 
 from vlmkit.cli import options
+
+STATE = ".vlmkit/queue.sqlite"
 
 
 def convert(
@@ -15,17 +20,27 @@ def convert(
     device: options.DeviceName = None,
     password: options.Password = None,
 ) -> None:
-    """Convert PDFs and images to Markdown, JSON and other formats."""
+    """Convert PDFs and images to Markdown, JSON and other formats. Run it again to resume."""
+    started = time.perf_counter()
     chosen, settings = options.configure(preset, overrides, device=device, password=password)
 
-    import anyio
+    from vlmkit.cli.terminal import log
+    from vlmkit.cli.working import work
+    from vlmkit.outputs.targets import check_writable
+    from vlmkit.queue.api import Queue
 
-    from vlmkit.cli.session import convert_files
-    from vlmkit.jobs.worker import Worker
-    from vlmkit.outputs.targets import plan_targets
-    from vlmkit.pages.source import Selection
-
-    Selection(pages)  # a mistake is refused before the model loads
-    targets = plan_targets(inputs, output, options.split_formats(to))
-    if not anyio.run(convert_files, Worker(chosen, settings), targets, pages):
-        raise typer.Exit(1)
+    check_writable(output)
+    queue = Queue(output / STATE, settings, scope=uuid.uuid4().hex)
+    try:
+        jobs, refused = queue.add(inputs, chosen, output, options.split_formats(to), pages)
+        for error in refused:
+            log.error("%s", error)
+        if stored := sum(job.pages_done for job in jobs):
+            log.info("reusing %d pages that were read before", stored)
+        statuses = work(queue, until_empty=True)
+        succeeded = not refused and all(job.state == "done" for job in queue.status())
+    finally:
+        queue.forget_jobs()
+    counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
+    log.info("pages: %s, in %.1f s", counts or "none", time.perf_counter() - started)
+    raise typer.Exit(not succeeded)

@@ -48,11 +48,12 @@ def _packages() -> Iterator[Finding]:
 def _devices() -> Iterator[Finding]:
     import onnxruntime
 
-    from vlmkit.engine.device import usable_cores, usable_gpu
+    from vlmkit.engine.device import usable_gpu
     from vlmkit.engine.gpus import find_gpus
+    from vlmkit.settings import load_settings
 
     yield Finding("providers", ", ".join(onnxruntime.get_available_providers()))
-    yield Finding("cpu", f"{usable_cores()} cores")
+    yield Finding("cpu", f"{load_settings().cores} cores")
     gpus = find_gpus()
     if not gpus:
         yield Finding("gpu", usable_gpu(0)[1])

@@ -70,8 +70,8 @@ def decode(
         preset = "granite-docling"
     chosen, settings = options.configure(preset, overrides, password=password)
 
-    from vlmkit.cli.summary import show_result
-    from vlmkit.jobs.tasks import finish
+    from vlmkit.cli.summary import show_pages
+    from vlmkit.jobs.tasks import write
     from vlmkit.outputs.documents import decode_page
     from vlmkit.outputs.results import PageResult, Run
     from vlmkit.outputs.targets import Target
@@ -83,8 +83,9 @@ def decode(
         shown.page_numbers(Selection([page_no]))
         with shown.open() as opened:
             page = PageResult(shown.name, page_no, opened.plan(page_no, chosen.sizing), raw=markup)
-        result = finish(Run(chosen), [decode_page(page, shown, chosen)], shown, target)
+        page = decode_page(page, shown, chosen)
+        write(Run(chosen), [page], shown, target)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
-    show_result(result, target)
-    raise typer.Exit(not result.succeeded)
+    show_pages([page], target)
+    raise typer.Exit(not page.succeeded)

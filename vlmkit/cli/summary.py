@@ -3,14 +3,14 @@
 import logging
 
 from vlmkit.cli.terminal import describe_runs, log, plain
-from vlmkit.outputs.results import Result
+from vlmkit.outputs.results import PageResult
 from vlmkit.outputs.targets import Target
 
 
-def show_result(result: Result, target: Target) -> None:
-    for line, page in describe_runs(page for page in result.pages if page.geometry):
+def show_pages(pages: list[PageResult], target: Target) -> None:
+    for line, page in describe_runs(page for page in pages if page.geometry):
         log.log(logging.WARNING if page.is_reduced else logging.INFO, "%s", line)
-    for done in result.pages:
+    for done in pages:
         status = "" if done.succeeded else f" is {done.status}"
         if done.warnings:
             log.warning(

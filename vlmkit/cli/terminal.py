@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -23,11 +24,20 @@ def plain(text: object) -> str:
     return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], str(text))
 
 
-def print_table(rows: Iterable[Sequence[object]]) -> None:
+def table_lines(rows: Iterable[Sequence[object]]) -> list[str]:
     cells = [[plain(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    print("\n".join(table_lines(rows)))
+
+
+def describe_pace(pages_a_second: float, pages_left: float) -> str:
+    rate = pages_a_second
+    pace = f"{rate:.1f} pages/s" if rate >= 1 else f"{1 / rate:.1f} s/page"
+    return f"{pace}, {timedelta(seconds=round(pages_left / rate))} left"
 
 
 def describe_runs(pages: Iterable["PagePlan"]) -> list[tuple[str, "PagePlan"]]:
@@ -53,11 +63,8 @@ def progress_bar() -> "Progress":
         def render(self, task: progress.Task) -> str:
             if not (task.completed and task.elapsed):
                 return ""
-            rate = task.completed / task.elapsed
-            pace = f"{rate:.1f} pages/s" if rate >= 1 else f"{1 / rate:.1f} s/page"
             # Pages finish in bursts, so the whole run's rate predicts better than the latest.
-            minutes, seconds = divmod(round((task.remaining or 0) / rate), 60)
-            return f"{pace}, {minutes}:{seconds:02} left"
+            return describe_pace(task.completed / task.elapsed, max(task.remaining or 0, 0))
 
     columns = progress.BarColumn(), progress.MofNCompleteColumn(), "pages", Rate()
     return progress.Progress(

@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import loky
 import numpy as np
 import onnxruntime as ort
 from numpy.typing import NDArray
@@ -130,7 +129,7 @@ class Device:
 
 def choose_device(settings: Settings, precision: Precision | None) -> Device:
     """The device that the settings ask for, in this precision or the one that suits it."""
-    threads = settings.threads or usable_cores()
+    threads = settings.cores
     kind, _, index = settings.device.partition(":")
     if kind != "cpu":
         gpu, problem = usable_gpu(int(index or 0))
@@ -151,9 +150,11 @@ def choose_device(settings: Settings, precision: Precision | None) -> Device:
     return Device(None, precision or "int8", threads, CPU_TUNING)
 
 
-def usable_cores() -> int:
-    """Physical cores, within the process's affinity and its container's CPU limit."""
-    return int(loky.cpu_count(only_physical_cores=True))
+def require_device(settings: Settings) -> None:
+    """Raise if the settings insist on a GPU that cannot be used."""
+    kind, _, index = settings.device.partition(":")
+    if kind == "cuda" and (problem := usable_gpu(int(index or 0))[1]):
+        raise SetupError(f"cannot use {settings.device}: {problem}")
 
 
 @cache

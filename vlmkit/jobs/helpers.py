@@ -5,17 +5,21 @@ that feeds the device. The standard pools and anyio's run the caller's main modu
 plain script that calls `vlmkit.convert` does not survive.
 """
 
+import math
 import os
 import pickle
 import signal
 import subprocess
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from vlmkit.errors import VlmkitError
+import anyio
+
+from vlmkit.errors import VlmkitError, plain_errors
 
 T = TypeVar("T")
 
@@ -54,13 +58,57 @@ class Helper:
         return self._process.poll() is None
 
 
+class HelperPool:
+    """Runs up to `size` functions at once, starting helpers as they are needed."""
+
+    def __init__(self, size: int, idle: list[Helper]) -> None:
+        self.size, self._idle = size, idle
+        self._slots = anyio.Semaphore(size)
+        self._threads = anyio.CapacityLimiter(math.inf)
+
+    async def run(
+        self, function: Callable[..., T], *arguments: Any, seconds: float = math.inf
+    ) -> T:
+        async with self._slots:
+            helper = self._idle.pop() if self._idle else Helper()
+            call = partial(helper.call, function, *arguments)
+            try:
+                with anyio.move_on_after(seconds):
+                    try:
+                        return await anyio.to_thread.run_sync(
+                            call, abandon_on_cancel=True, limiter=self._threads
+                        )
+                    except anyio.get_cancelled_exc_class():
+                        helper.kill()
+                        raise
+                raise VlmkitError(f"it took more than {seconds:g} seconds")
+            finally:
+                if helper.is_alive:
+                    self._idle.append(helper)
+
+    async def map(self, function: Callable[..., T], calls: Sequence[Sequence[Any]]) -> list[T]:
+        results: dict[int, T] = {}
+        waiting = enumerate(calls)
+
+        async def serve() -> None:
+            for index, arguments in waiting:
+                results[index] = await self.run(function, *arguments)
+
+        with plain_errors():
+            async with anyio.create_task_group() as group:
+                for _ in range(self.size):
+                    group.start_soon(serve)
+        return [results[index] for index in range(len(calls))]
+
+
 def _end(process: "subprocess.Popen[bytes]") -> None:
     process.kill()
     process.wait()
 
 
 def _serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.SIG_IGN)  # the parent decides what they mean
     requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library's prints must not mix with the replies
     while requests.peek(1):
@@ -72,8 +120,11 @@ def _serve() -> None:
             reply = None, error
         except Exception as error:
             reply = None, VlmkitError(f"{type(error).__name__}: {error}")
-        pickle.dump(reply, replies, protocol=5)
-        replies.flush()
+        try:
+            pickle.dump(reply, replies, protocol=5)
+            replies.flush()
+        except BrokenPipeError:
+            os._exit(0)  # the parent is gone
         del arguments, reply
 
 

@@ -5,7 +5,6 @@ import math
 import threading
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
@@ -16,7 +15,7 @@ from vlmkit.engine.drafts import Drafter
 from vlmkit.engine.sequence import Generation, Request
 from vlmkit.errors import VlmkitError
 from vlmkit.jobs import tasks
-from vlmkit.jobs.helpers import Helper
+from vlmkit.jobs.helpers import HelperPool
 from vlmkit.jobs.runtime import Runtime
 from vlmkit.outputs.documents import decode_page
 from vlmkit.outputs.results import PageResult
@@ -25,7 +24,6 @@ from vlmkit.preset import Preset
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 RENDER_SECONDS = 300
 
 
@@ -35,6 +33,7 @@ class Ticket:
 
     source: Source
     page: PageResult
+    wants_document: bool
     rendered: tasks.Rendered | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
     done: anyio.Event = field(default_factory=anyio.Event)
@@ -45,16 +44,19 @@ class Pipeline:
 
     def __init__(self, runtime: Runtime, preset: Preset, drafts: bool, group: TaskGroup) -> None:
         self.runtime, self._preset, self._drafts = runtime, preset, drafts
-        self._helpers = anyio.Semaphore(runtime.helper_count)
+        self.helpers = HelperPool(runtime.helper_count, runtime.idle_helpers)
         # Threads here only wait, and the stages bound their number.
         self._threads = anyio.CapacityLimiter(math.inf)
 
         # Tickets are small until rendered, and each caller limits its own.
         self._entrance, inlet = anyio.create_memory_object_stream[Ticket](math.inf)
+        # A few more than fit in the batch, so that a freed row is filled at once.
+        inferring = runtime.engine.batch_size * 9 // 8
+        self.capacity = inferring + runtime.helper_count
+        """Pages that can be worked on at once."""
         stages = [
             (self._render, runtime.helper_count),
-            # A few more than fit, so that a freed row is filled at once.
-            (self._infer, self.runtime.engine.batch_size * 9 // 8),
+            (self._infer, inferring),
             (self._decode, runtime.helper_count),
         ]
         for work, count in stages:
@@ -63,33 +65,10 @@ class Pipeline:
             inlet = next_inlet
         group.start_soon(self._deliver, inlet)
 
-    def submit(self, source: Source, page_no: int) -> Ticket:
-        ticket = Ticket(source, PageResult(source.name, page_no))
+    def submit(self, source: Source, page_no: int, *, wants_document: bool = True) -> Ticket:
+        ticket = Ticket(source, PageResult(source.name, page_no), wants_document)
         self._entrance.send_nowait(ticket)
         return ticket
-
-    async def in_helper(
-        self, function: Callable[..., T], *arguments: Any, seconds: float = math.inf
-    ) -> T:
-        idle = self.runtime.idle_helpers
-        async with self._helpers:
-            helper = idle.pop() if idle else Helper()
-            try:
-                with anyio.move_on_after(seconds):
-                    try:
-                        return await self._in_thread(helper.call, function, *arguments)
-                    except anyio.get_cancelled_exc_class():
-                        helper.kill()
-                        raise
-                raise VlmkitError(f"it took more than {seconds:g} seconds")
-            finally:
-                if helper.is_alive:
-                    idle.append(helper)
-
-    async def _in_thread(self, function: Callable[..., T], *arguments: Any) -> T:
-        return await anyio.to_thread.run_sync(
-            function, *arguments, abandon_on_cancel=True, limiter=self._threads
-        )
 
     async def _run_stage(
         self,
@@ -123,7 +102,7 @@ class Pipeline:
     async def _render(self, ticket: Ticket) -> None:
         page, family = ticket.page, self.runtime.engine.family
         arguments = ticket.source, page.page_no, self._preset.sizing, family
-        rendered = await self.in_helper(tasks.render, *arguments, seconds=RENDER_SECONDS)
+        rendered = await self.helpers.run(tasks.render, *arguments, seconds=RENDER_SECONDS)
         ticket.rendered = rendered
         ticket.page = replace(
             page,
@@ -136,7 +115,9 @@ class Pipeline:
         if ticket.page.status != "ok":
             return
         try:
-            generation = await self._in_thread(self._generate, ticket)
+            generation = await anyio.to_thread.run_sync(
+                self._generate, ticket, abandon_on_cancel=True, limiter=self._threads
+            )
         except EvictedError:
             await self._render(ticket)
             await self._infer(ticket)
@@ -170,4 +151,7 @@ class Pipeline:
         return request.result.result()
 
     async def _decode(self, ticket: Ticket) -> None:
-        ticket.page = await self.in_helper(decode_page, ticket.page, ticket.source, self._preset)
+        if ticket.wants_document:
+            ticket.page = await self.helpers.run(
+                decode_page, ticket.page, ticket.source, self._preset
+            )

@@ -26,8 +26,9 @@ def render(source: Source, page_no: int, sizing: Sizing, family: Family) -> Rend
         return Rendered(page.geometry, tiles, pages.text(page_no))
 
 
-def finish(run: Run, pages: list[PageResult], source: Source, target: Target | None) -> Result:
-    result = Result(run, pages, join_pages(pages, source))
-    if target:
-        write_outputs(result, source, target)
-    return result
+def join(run: Run, pages: list[PageResult], source: Source) -> Result:
+    return Result(run, pages, join_pages(pages, source))
+
+
+def write(run: Run, pages: list[PageResult], source: Source, target: Target) -> None:
+    write_outputs(join(run, pages, source), source, target)

@@ -4,9 +4,8 @@ import logging
 import os
 import tempfile
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Self
@@ -14,13 +13,12 @@ from typing import Self
 import anyio
 from PIL import Image
 
-from vlmkit.catalog import DEFAULT_PRESET, Catalog
+from vlmkit.catalog import DEFAULT_PRESET, as_preset
 from vlmkit.errors import InputError, SetupError
 from vlmkit.jobs import tasks
 from vlmkit.jobs.pipeline import RENDER_SECONDS, Pipeline, Ticket
 from vlmkit.jobs.runtime import load_runtime
 from vlmkit.outputs.results import PageResult, Result
-from vlmkit.outputs.targets import Target
 from vlmkit.pages.images import as_shown
 from vlmkit.pages.source import Selection, Source
 from vlmkit.preset import Preset
@@ -42,15 +40,14 @@ class Worker:
         self, preset: Preset | str | Path = DEFAULT_PRESET, settings: Settings | None = None
     ) -> None:
         self.settings = settings or load_settings()
-        if not isinstance(preset, Preset):
-            preset, _ = Catalog(self.settings).resolve(preset, {})
-        self.preset = preset
+        self.preset = as_preset(preset, self.settings)
         self._open: Pipeline | None = None
 
     async def __aenter__(self) -> Self:
         self.runtime = await anyio.to_thread.run_sync(
             load_runtime, self.preset, self.settings, abandon_on_cancel=True
         )
+        self.run = self.runtime.describe(self.preset)
         self._group = await anyio.create_task_group().__aenter__()
         self._open = Pipeline(self.runtime, self.preset, self.settings.drafts, self._group)
         return self
@@ -71,10 +68,10 @@ class Worker:
             raise SetupError("use a Worker inside `async with`")
         return self._open
 
-    async def page_numbers(self, source: Input, pages: PageNumbers = None) -> list[int]:
-        """Those of the pages asked for that the source has."""
-        async with self._source(source) as opened:
-            return await self._page_numbers(opened, pages)
+    @property
+    def capacity(self) -> int:
+        """How many pages keep the worker busy."""
+        return self._pipeline.capacity
 
     async def stream(
         self, source: Input, pages: PageNumbers = None
@@ -84,28 +81,24 @@ class Worker:
             async for page in results:
                 yield page
 
-    async def convert(
-        self,
-        source: Input,
-        pages: PageNumbers = None,
-        *,
-        target: Target | None = None,
-        on_page: Callable[[PageResult], None] = lambda page: None,
-    ) -> Result:
-        """The whole document, also written to files if there is a target."""
+    async def convert(self, source: Input, pages: PageNumbers = None) -> Result:
         async with self._source(source) as opened, aclosing(self._pages(opened, pages)) as results:
-            done = []
-            async for page in results:
-                done.append(page)
-                on_page(page)
-            if target:  # a helper may have started in another working directory
-                target = replace(target, stem=target.stem.absolute())
-            run = self.runtime.describe(self.preset)
-            return await self._pipeline.in_helper(tasks.finish, run, done, opened, target)
+            done = [page async for page in results]
+            return await self._pipeline.helpers.run(tasks.join, self.run, done, opened)
+
+    async def read(self, source: Source, page_no: int) -> PageResult:
+        """One page's raw markup and geometry, which a queue stores and decodes later."""
+        ticket = self._pipeline.submit(source, page_no, wants_document=False)
+        try:
+            await ticket.done.wait()
+        finally:
+            ticket.cancelled.set()
+        log_geometry(ticket.page)
+        return ticket.page
 
     async def _page_numbers(self, source: Source, pages: PageNumbers) -> list[int]:
         try:
-            return await self._pipeline.in_helper(
+            return await self._pipeline.helpers.run(
                 source.page_numbers, Selection(pages), seconds=RENDER_SECONDS
             )
         except SetupError:

@@ -1,6 +1,7 @@
 """Writing a result in each format."""
 
 import base64
+import glob
 import io
 import json
 import os
@@ -40,19 +41,28 @@ EXPORTS: dict[str, Callable[[DoclingDocument], str]] = {
 
 
 def write_outputs(result: Result, source: Source, target: Target) -> None:
+    scratch = target.stem.with_name(f".{target.stem.name[:100]}.{os.getpid()}.tmp")
     for suffix, content in _files(result, source, target):
         path = target.file(suffix)
         if path.exists() and path.samefile(source.path):
             raise VlmkitError(f"{path} is the source itself. Choose another output folder.")
-        write_atomically(path, content.encode() if isinstance(content, str) else content)
+        _write_atomically(path, content.encode() if isinstance(content, str) else content, scratch)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    scratch = path.with_name(f".vlmkit-{os.getpid()}.tmp")
+def remove_scratch_files(target: Target) -> None:
+    """Clear up after a writer that was killed."""
+    for path in target.stem.parent.glob(f".{glob.escape(target.stem.name[:100])}.[0-9]*.tmp"):
+        path.unlink(missing_ok=True)
+
+
+def _write_atomically(path: Path, content: bytes, scratch: Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            scratch.write_bytes(content)
+            with scratch.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())  # or a power cut could leave the name without the content
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
@@ -61,6 +71,8 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def _files(result: Result, source: Source, target: Target) -> Files:
+    # First, because it marks the other files as outputs, which are then not taken for inputs.
+    yield REPORT, json.dumps(result.report(), indent=2) + "\n"
     for name in target.formats:
         if name in EXPORTS:
             yield DOCUMENT_SUFFIXES[name], EXPORTS[name](result.document)
@@ -70,8 +82,6 @@ def _files(result: Result, source: Source, target: Target) -> Files:
             yield from ((f".page-{page.page_no}.raw.txt", page.raw) for page in result.pages)
         else:
             yield from _page_images(result, source, with_boxes=name == "overlay")
-    # Last, so that a report vouches for the other files.
-    yield REPORT, json.dumps(result.report(), indent=2) + "\n"
 
 
 def _markdown(document: DoclingDocument, stem: str) -> Files:

@@ -3,12 +3,12 @@
 import logging
 import re
 import tempfile
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
-from vlmkit.errors import SetupError
+from vlmkit.errors import InputError, SetupError
 from vlmkit.pages.source import SUFFIXES
 from vlmkit.validation import suggest
 
@@ -50,25 +50,25 @@ class Target:
         return [self.file(suffix) for suffix in (*suffixes, REPORT)]
 
 
-def plan_targets(
-    inputs: Iterable[Path], folder: Path, formats: Sequence[str]
-) -> dict[Path, Target]:
-    stems = name_outputs(find_inputs(inputs), folder)
-    targets = {file: Target(stem, formats) for file, stem in stems.items()}
+def check_writable(folder: Path) -> None:
     try:
-        # Better found out now than after the pages have been read.
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise SetupError(f"cannot write to the folder {folder}: {error.strerror}") from error
-    return targets
+
+
+def stem_choices(path: Path) -> Iterator[Path]:
+    """Stems for a source's outputs, best first: a, a.pdf, a.pdf-2 and so on."""
+    yield from (path.with_suffix(""), path)
+    yield from (path.with_name(f"{path.name}-{copy}") for copy in count(2))
 
 
 def find_inputs(inputs: Iterable[Path]) -> dict[Path, Path]:
     """Each file once, with its path below the folder that it was found in."""
     found: dict[Path, tuple[Path, Path]] = {}
     for given in inputs:
-        files = list(_walk(given)) if given.is_dir() else [given]
+        files = list(walk(given, _note_stray)) if given.is_dir() else [given]
         if not files:
             raise SetupError(f"{given} holds no PDFs or images")
         for file in files:
@@ -77,40 +77,28 @@ def find_inputs(inputs: Iterable[Path]) -> dict[Path, Path]:
     return dict(found.values())
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
+def walk(folder: Path, on_stray: Callable[[Path], None]) -> Iterator[Path]:
+    """A folder's PDFs and images, without hidden files and vlmkit's own outputs."""
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError as error:
+        raise InputError(f"cannot list {folder}: {error.strerror}") from error
+    for path in paths:
         if path.name.startswith(".") or _is_output(path):
             continue
         if path.is_dir() and not path.is_symlink():
-            yield from _walk(path)
+            yield from walk(path, on_stray)
         elif path.suffix.lower() in SUFFIXES:
             yield path
         else:
-            log.info("%s: skipped, as it is not a PDF or an image", path)
+            on_stray(path)
+
+
+def _note_stray(path: Path) -> None:
+    log.info("%s: skipped, as it is not a PDF or an image", path)
 
 
 def _is_output(path: Path) -> bool:
     """Whether it is named like an output of a report that lies beside it."""
     match = _OUTPUT.fullmatch(path.name)
     return bool(match and path.with_name(match[1] + REPORT).exists())
-
-
-def name_outputs(inputs: dict[Path, Path], folder: Path) -> dict[Path, Path]:
-    """A stem for each input, such that no two write the same file."""
-
-    def claims(stem: Path) -> set[str]:
-        # The JSON of "a.report.pdf" would be the report of "a.pdf". Some file systems ignore case.
-        return {str(stem).casefold(), f"{stem}.report".casefold()}
-
-    wanted = Counter(claim for below in inputs.values() for claim in claims(below.with_suffix("")))
-    taken: set[str] = set()
-    stems = {}
-    for file, below in inputs.items():
-        is_unique = all(wanted[claim] == 1 for claim in claims(below.with_suffix("")))
-        stem, copy = below.with_suffix("") if is_unique else below, 1
-        while claims(stem) & taken:
-            copy += 1
-            stem = below.with_name(f"{below.name}-{copy}")
-        taken |= claims(stem)
-        stems[file] = folder / stem
-    return stems

@@ -1,0 +1,105 @@
+"""Real worker processes, stopped and killed."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import anyio
+import pytest
+
+from tests.support import write_pdf
+from vlmkit import Queue, load_preset
+
+# A shorter lease than the real one, so that fifty of them pass quickly.
+WORKER = """
+from vlmkit.cli import main
+from vlmkit.queue import lease
+lease.LEASE_SECONDS = 2
+main()
+"""
+
+
+def start():
+    command = [sys.executable, "-c", WORKER, "queue", "work", "--until-empty"]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True)
+
+
+def rows(queue, query):
+    with queue._store.transaction(writes=False) as db:
+        return [tuple(row) for row in db.execute(query)]
+
+
+def stored(queue):
+    return rows(queue, "SELECT count(*) FROM results")[0][0]
+
+
+def library(documents, pages):
+    for number in range(documents):
+        write_pdf(Path(f"in/{number}.pdf"), [(200 + number, 200 + n) for n in range(pages)])
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_a_worker_and_frees_its_pages(stop):
+    library(1, 500)
+    queue = Queue()
+    queue.add("in", "random")
+    worker = start()
+    while not stored(queue):
+        assert worker.poll() is None
+        time.sleep(0.02)
+    os.killpg(worker.pid, stop)
+    assert worker.wait(30) == 130
+    assert set(rows(queue, "SELECT worker, setbacks FROM claims")) <= {(None, 0)}
+    assert not queue.is_worked()
+
+
+def outputs(folder):
+    found = {}
+    for file in Path(folder).rglob("*"):
+        content = file.is_file() and file.read_bytes()
+        if file.name.endswith(".report.json"):
+            content = [page | {"seconds": 0} for page in json.loads(content)["pages"]]
+        found[file.relative_to(folder)] = content
+    return found
+
+
+@pytest.mark.slow
+def test_fifty_kills_change_nothing():
+    library(150, 8)
+    calm, queue = Queue("calm.sqlite"), Queue()
+    # One model writes documents with pictures. The other writes something else for each page.
+    for preset, pages in (("hello", "1-2"), ("random", "3-")):
+        preset = load_preset(preset, precision="float32", max_new_tokens=30)
+        for each, folder in ((calm, "calm"), (queue, "killed")):
+            each.add("in", preset, f"{folder}/{preset.name}", ["md", "json", "raw"], pages)
+    anyio.run(lambda: calm.work(until_empty=True))
+
+    chance, workers, seen = random.Random(0), [start() for _ in range(3)], {}
+    for _ in range(50):
+        goal = stored(queue) + chance.randint(1, 10)
+        while stored(queue) < goal:
+            assert all(worker.poll() is None for worker in workers), "the work ran out"
+            time.sleep(0.01)
+        time.sleep(chance.uniform(0, 0.05))
+        # The oldest is the likeliest to be at work. Its helpers die too, or half the time do not.
+        victim = workers.pop(0)
+        chance.choice([os.kill, os.killpg])(victim.pid, signal.SIGKILL)
+        victim.wait()
+        workers.append(start())
+        for *key, finished in rows(queue, "SELECT reading, page_no, finished FROM results"):
+            assert seen.setdefault(tuple(key), finished) == finished, "a page was stored twice"
+    for worker in workers:
+        worker.wait(600)
+
+    assert stored(queue) == 150 * 8
+    assert seen.items() <= {
+        (tuple(key), at)
+        for *key, at in rows(queue, "SELECT reading, page_no, finished FROM results")
+    }
+    assert [job.state for job in queue.status()] == [job.state for job in calm.status()]
+    assert outputs("killed") == outputs("calm")

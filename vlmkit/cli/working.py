@@ -1,0 +1,69 @@
+"""Working a queue in a terminal."""
+
+import signal
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import anyio
+
+from vlmkit.cli.summary import show_pages
+from vlmkit.cli.terminal import progress_bar
+from vlmkit.errors import plain_errors
+from vlmkit.outputs.results import PageResult
+from vlmkit.queue.api import Queue
+from vlmkit.queue.plan import Plan
+from vlmkit.queue.runner import Observer
+
+RECOUNT_SECONDS = 5
+
+
+class _Display(Observer):
+    def __init__(self) -> None:
+        self.statuses: Counter[str] = Counter()
+        self.bar = progress_bar()
+        self._task = self.bar.add_task("", total=None)
+
+    def page_stored(self, page: PageResult) -> None:
+        self.bar.advance(self._task)
+
+    def job_written(self, plan: Plan, pages: list[PageResult]) -> None:
+        self.statuses.update(page.status for page in pages)
+        show_pages(pages, plan.target)
+
+    async def follow(self, queue: Queue) -> None:
+        """Keep the total true while other processes add pages and take them."""
+        while not self.bar.disable:
+            jobs = await anyio.to_thread.run_sync(queue.status)
+            left = sum(job.pages_total - job.pages_done for job in jobs if job.is_open)
+            self.bar.update(self._task, total=self.bar.tasks[0].completed + left)
+            await anyio.sleep(RECOUNT_SECONDS)
+
+
+def work(
+    queue: Queue,
+    *,
+    until_empty: bool,
+    beside: Callable[[], Coroutine[Any, Any, None]] | None = None,
+) -> Counter[str]:
+    """Work with a progress bar. Gives the statuses of the pages that were written here."""
+    display = _Display()
+
+    async def run() -> None:
+        with plain_errors():
+            async with anyio.create_task_group() as group:
+                group.start_soon(display.follow, queue)
+                if beside:
+                    group.start_soon(beside)
+                await queue.work(until_empty=until_empty, observer=display)
+                group.cancel_scope.cancel()
+
+    # Like Ctrl-C, this cancels the work, which frees its pages.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    previous = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        with display.bar:
+            anyio.run(run)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return display.statuses

@@ -1,0 +1,1 @@
+"""The durable queue: one SQLite file, worked by any number of processes."""
