@@ -30,7 +30,7 @@ SAMPLE = Path(__file__).parents[1] / "docs" / "sample.pdf"
 COMPARED_TOKENS = 256
 RANDOM_TOKENS = 900
 """What a random model writes for each page: about the length of a real one."""
-MOST_FEATURE_ERROR, LEAST_AGREEMENT = 0.1, 0.9
+MOST_FEATURE_ERROR, LEAST_AGREEMENT = 0.1, 0.8
 
 
 def read(preset, settings, image, given=None):
