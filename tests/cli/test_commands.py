@@ -55,6 +55,12 @@ def test_markdown_links_to_its_pictures(run, tmp_path):
     assert Image.open(Path("out") / unquote(link)).getpixel((5, 5)) == (255, 0, 0)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' names are always Unicode")
+def test_a_file_name_that_is_not_unicode(run, pdf):
+    run("convert", pdf.rename("caf\udce9.pdf"), "-p", "hello", "-o", "out")
+    assert "Hello" in Path("out/caf%e9.md").read_text()
+
+
 def test_a_bad_file_stops_no_other(run, tmp_path):
     write_pdf(tmp_path / "in" / "good.pdf", [LETTER] * 3 + [A4])
     Path("in/\x1b[31m[bold]bad.pdf").write_text("no")
@@ -69,6 +75,7 @@ def test_a_bad_file_stops_no_other(run, tmp_path):
     ("options", "status", "message"),
     [
         (["--set", "max_new_tokens=4"], 1, "page 1 is partial"),
+        (["--set", "format=doclang"], 1, 'set format = "doctags"'),
         (["--pages", "5"], 1, "the last is page 1"),
         (["--pages", "x"], 2, "ranges like"),
         (["--to", "markdown"], 2, "not an output format"),

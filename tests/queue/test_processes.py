@@ -55,7 +55,7 @@ def test_a_signal_stops_a_worker_and_frees_its_pages(stop):
     os.killpg(worker.pid, stop)
     assert worker.wait(30) == 130
     assert set(rows(queue, "SELECT worker, setbacks FROM claims")) <= {(None, 0)}
-    assert not queue.is_worked()
+    assert (queue.is_worked(), queue.status()[0].state) == (False, "queued")
 
 
 def outputs(folder):

@@ -1,6 +1,7 @@
 """The queue in one process. Most tests replay a page in place of the model."""
 
 import json
+import os
 import shutil
 import sqlite3
 import stat
@@ -14,7 +15,8 @@ from PIL import Image
 import vlmkit
 from tests.support import DOCTAGS, LETTER, write_pdf
 from vlmkit import Queue, Settings, SetupError, load_preset
-from vlmkit.jobs import runtime
+from vlmkit.jobs import runtime, tasks
+from vlmkit.jobs.helpers import HelperPool
 from vlmkit.outputs.results import PageResult, Run
 from vlmkit.queue import lease as lease_module
 from vlmkit.queue import runner, watch
@@ -200,6 +202,22 @@ def test_a_page_that_kills_its_workers_takes_no_other_with_it(queue, reads, monk
     assert work(queue) == ["partial"]
     assert queue.status()[0].error == f"page 2 is failed: {lease_module.DIED}"
     assert sorted(page_no for _, page_no in reads) == [3, 4, 5, 6]
+
+
+def test_a_page_that_crashes_the_renderer_fails_alone(queue, monkeypatch):
+    crashes, run = [], HelperPool.run
+
+    async def run_or_crash(pool, function, *arguments, **options):
+        if function is tasks.render and arguments[1] == 2:
+            crashes.append(1)
+            return await run(pool, os._exit, 11)
+        return await run(pool, function, *arguments, **options)
+
+    monkeypatch.setattr(HelperPool, "run", run_or_crash)
+    queue.add(book("a.pdf", 3), "hello")
+    assert (work(queue), len(crashes)) == (["partial"], GIVES_UP)
+    assert "page 2 is failed: the process that handled it died" in queue.status()[0].error
+    assert Path("vlmkit-output/a.md").read_text().count("Hello") == 2
 
 
 def test_no_two_sources_share_an_output(queue):

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that help comes at once."""
 
+import io
 import sys
 
 import typer
@@ -24,6 +25,8 @@ app.add_typer(models.app, name="model")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a name's letters
     try:
         app(prog_name="vlmkit")
     except VlmkitError as error:

@@ -38,9 +38,10 @@ def convert(
         if stored := sum(job.pages_done for job in jobs):
             log.info("reusing %d pages that were read before", stored)
         statuses = work(queue, until_empty=True)
-        succeeded = not refused and all(job.state == "done" for job in queue.status())
+        flawed = len(refused) + sum(job.state != "done" for job in queue.status())
     finally:
         queue.forget_jobs()
     counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
-    log.info("pages: %s, in %.1f s", counts or "none", time.perf_counter() - started)
-    raise typer.Exit(not succeeded)
+    files = f"; files with problems: {flawed}" if flawed else ""
+    log.info("pages: %s, in %.1f s%s", counts or "none", time.perf_counter() - started, files)
+    raise typer.Exit(bool(flawed))

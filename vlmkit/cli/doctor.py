@@ -20,7 +20,7 @@ class Finding(NamedTuple):
 
 
 def doctor() -> None:
-    """Check the installation, the GPU and the model cache, and say how to fix what is wrong."""
+    """Check the installation, the GPU and the model cache. Each problem comes with its fix."""
     from vlmkit.cli.terminal import print_table
 
     findings = [*_packages(), *_devices(), *_cache()]

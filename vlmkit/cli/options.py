@@ -14,7 +14,12 @@ Inputs = Annotated[
 ]
 PresetName = Annotated[
     str | None,
-    Option("--preset", "-p", help="A preset's name or path. [default: granite-docling-v2]"),
+    Option(
+        "--preset",
+        "-p",
+        metavar="PRESET",
+        help="A preset's name or path. [default: granite-docling-v2]",
+    ),
 ]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a field of the preset.")

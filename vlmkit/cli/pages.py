@@ -18,7 +18,7 @@ def explain(
     password: options.Password = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print an entry for each page.")] = False,
 ) -> None:
-    """Show each page's scale, image size and tiles, without loading weights."""
+    """Show each page's scale, image size and tiles. No weights are loaded."""
     chosen, settings = options.configure(preset, overrides, password=password)
 
     from vlmkit.cli.terminal import describe_runs, log, plain

@@ -126,6 +126,8 @@ def _summary(queue: "Queue", jobs: list["Job"]) -> str:
     states = ", ".join(f"{n} {state}" for state, n in Counter(job.state for job in jobs).items())
     left = sum(job.pages_total - job.pages_done for job in jobs if job.is_open)
     pace = f"; {describe_pace(rate, left)}" if left and (rate := queue.rate()) else ""
+    if any(job.is_open for job in jobs) and not queue.is_worked():
+        pace = "; no worker is running (vlmkit queue work)"
     return f"jobs: {states or 'none'}; {left} pages to go{pace}"
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 
 from vlmkit.cli.summary import show_pages
-from vlmkit.cli.terminal import progress_bar
+from vlmkit.cli.terminal import log, progress_bar
 from vlmkit.errors import plain_errors
 from vlmkit.outputs.results import PageResult
 from vlmkit.queue.api import Queue
@@ -64,6 +64,9 @@ def work(
     try:
         with display.bar:
             anyio.run(run)
+    except KeyboardInterrupt:
+        log.info("stopped. Finished pages are stored: run the same command to go on.")
+        raise
     finally:
         signal.signal(signal.SIGTERM, previous)
     return display.statuses

@@ -24,6 +24,10 @@ from vlmkit.errors import VlmkitError, plain_errors
 T = TypeVar("T")
 
 
+class HelperDiedError(VlmkitError):
+    """The input crashed it, or something else killed it."""
+
+
 class Helper:
     """A process that runs one function at a time, and ends when it is dropped."""
 
@@ -48,7 +52,7 @@ class Helper:
         except (EOFError, OSError, pickle.UnpicklingError) as failure:
             self.kill()
             code = self._process.returncode
-            raise VlmkitError(f"the process that handled it died (status {code})") from failure
+            raise HelperDiedError(f"the process that handled it died (status {code})") from failure
         if error:
             raise error
         return cast(T, value)

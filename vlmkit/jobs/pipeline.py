@@ -15,7 +15,7 @@ from vlmkit.engine.drafts import Drafter
 from vlmkit.engine.sequence import Generation, Request
 from vlmkit.errors import VlmkitError
 from vlmkit.jobs import tasks
-from vlmkit.jobs.helpers import HelperPool
+from vlmkit.jobs.helpers import HelperDiedError, HelperPool
 from vlmkit.jobs.runtime import Runtime
 from vlmkit.outputs.documents import decode_page
 from vlmkit.outputs.results import PageResult
@@ -86,6 +86,8 @@ class Pipeline:
                     log.debug("%s, page %d", ticket.source.name, ticket.page.page_no, exc_info=True)
                     warnings = (*ticket.page.warnings, str(error) or repr(error))
                     ticket.page = replace(ticket.page, status="failed", warnings=warnings)
+                    if isinstance(error, HelperDiedError):
+                        ticket.page = replace(ticket.page, stop_reason="crash")
                 await outlet.send(ticket)
 
         with inlet, outlet:

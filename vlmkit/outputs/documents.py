@@ -12,6 +12,7 @@ from vlmkit.outputs.results import PageResult, Status
 from vlmkit.pages.source import Source
 from vlmkit.preset import Preset
 
+ROOT_TAGS = {"doctags": "<doctag>", "doclang": "<doclang>"}
 CUT_SHORT = {
     "max_new_tokens": "the output was cut off at max_new_tokens",
     "context": "the output was cut off at the end of the model's context",
@@ -31,6 +32,9 @@ def decode_page(page: PageResult, source: Source, preset: Preset) -> PageResult:
 
 
 def _judge(page: PageResult, reading: Reading, preset: Preset) -> tuple[Status, str | None]:
+    for name, root in ROOT_TAGS.items():
+        if name != preset.format and page.raw.lstrip().startswith(root):
+            return "failed", f'the model wrote {name}; set format = "{name}" in the preset'
     if not reading.has_tags:
         return "failed", f"the model wrote no {preset.format} markup"
     if page.stop_reason in CUT_SHORT:
@@ -60,6 +64,6 @@ def join_pages(pages: list[PageResult], source: Source) -> DoclingDocument:
     # Concatenation renumbers the pages that a document lists, so they are listed afterwards.
     unlisted = [document.model_copy(update={"pages": {}}) for document in documents]
     whole = DoclingDocument.concatenate(unlisted or [DoclingDocument(name="")])
-    whole.name = PurePath(source.name).stem
+    whole.name = PurePath(source.name).stem.encode(errors="replace").decode()
     whole.pages = {n: page for document in documents for n, page in document.pages.items()}
     return whole

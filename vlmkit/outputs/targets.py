@@ -60,6 +60,10 @@ def check_writable(folder: Path) -> None:
 
 def stem_choices(path: Path) -> Iterator[Path]:
     """Stems for a source's outputs, best first: a, a.pdf, a.pdf-2 and so on."""
+    # A name that is not Unicode could not be linked to from Markdown.
+    path = path.with_name(
+        path.name.encode(errors="backslashreplace").decode().replace("\\udc", "%")
+    )
     yield from (path.with_suffix(""), path)
     yield from (path.with_name(f"{path.name}-{copy}") for copy in count(2))
 

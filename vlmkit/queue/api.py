@@ -132,7 +132,10 @@ class Queue:
     def status(self) -> list[Job]:
         with self._store.transaction(writes=False) as db:
             rows = db.execute("SELECT * FROM jobs WHERE scope = ? ORDER BY id", [self._scope])
-            return [Job.of(row) for row in rows]
+            found = [Job.of(row) for row in rows]
+        if self.is_worked():
+            return found
+        return [replace(job, state="queued") if job.is_open else job for job in found]
 
     def is_worked(self) -> bool:
         with self._store.transaction(writes=False) as db:

@@ -128,8 +128,8 @@ class Runner:
                 page = await self._read_checked(worker, claim)
             except InputError as error:
                 await self._store(self._lease.fail_job, claim.job, str(error))
-        # A failure before the model ran may be chance, such as a helper that was killed.
-        may_pass = page is not None and page.status == "failed" and page.stop_reason is None
+        # The page may not be to blame, as when the system killed a helper to free memory.
+        may_pass = page is not None and page.stop_reason == "crash"
         if page is None or (may_pass and claim.setbacks + 1 < GIVES_UP):
             await self._store(partial(self._lease.give_back, claim, setback=may_pass))
         elif await self._store(self._lease.finish, claim, page, worker.run):
