@@ -41,7 +41,7 @@ class Sight(NamedTuple):
 
 
 class Engine:
-    """A loaded model. It needs no closing: its thread ends when it is dropped."""
+    """A loaded model. It needs no closing: its threads end when it is dropped."""
 
     def __init__(
         self,
@@ -79,15 +79,17 @@ class Engine:
 
     def _drain(self) -> None:
         while self._waiting or self._seeing or self._running:
-            joining = []
+            joining = None
             try:
                 self._see_ahead(self.batch_size - len(self._running))
                 if len(self._running) == self.batch_size or not (self._seeing or self._waiting):
                     self._step()
+                elif self._seeing:
+                    joining, sight = self._seeing.popleft()
+                    self._admit(joining, sight.result())
                 else:
-                    seen = self._seeing.popleft() if self._seeing else None
-                    joining = [request := seen[0] if seen else self._waiting.popleft()]
-                    self._admit(request, seen[1].result() if seen else self._see(request))
+                    joining = self._waiting.popleft()
+                    self._admit(joining, self._see(joining))
                 self._retire()
             except Exception as error:
                 self._recover(error, joining)
@@ -151,12 +153,12 @@ class Engine:
                 continue
             del self._running[row]
 
-    def _recover(self, error: Exception, joining: list[Request]) -> None:
+    def _recover(self, error: Exception, joining: Request | None) -> None:
         """Fail the pages that an error touched, and carry on with the others."""
         shrinks = self.device.is_out_of_memory(error) and self.batch_size > 1
-        affected = joining
+        affected = [joining] if joining else []
         if shrinks or not joining:
-            affected = joining + [sequence.request for sequence in self._running.values()]
+            affected += [sequence.request for sequence in self._running.values()]
             self._running.clear()
         if shrinks:
             log.warning(

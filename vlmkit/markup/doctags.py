@@ -92,7 +92,7 @@ class _Reader:
         return ProvenanceItem(page_no=self._reading.page_no, bbox=box, charspan=(0, len(text)))
 
     def _text(
-        self, node: Node, parent: NodeItem | None, box: BoundingBox | None = None, space: str = ""
+        self, node: Node, parent: NodeItem | None, box: BoundingBox | None = None
     ) -> TextItem:
         own, rest = _split_at_block(node.children)
         text, label = _literal(own).strip(), tags.TEXTS.get(family(node), DocItemLabel.TEXT)
@@ -109,7 +109,6 @@ class _Reader:
             level, prov = min(max(number(node), 1), 100), self._prov(box, text)
             item = self._document.add_heading(text, level=level, prov=prov, parent=parent)
         else:
-            text = text if label == DocItemLabel.FORMULA else space.format(text) or text
             layer = ContentLayer.FURNITURE if label in FURNITURE else None
             prov = self._prov(box, text)
             item = self._document.add_text(label, text, None, prov, parent, layer)
@@ -118,21 +117,18 @@ class _Reader:
 
     def _inline(self, node: Node, parent: NodeItem | None) -> None:
         group, box = self._document.add_inline_group(parent=parent), self._box(node.children)
-        runs = [
-            Node("text", "open", children=[part]) if isinstance(part, str) else part
-            for part in node.children
-            if not _is_space(part) and (isinstance(part, str) or part.kind == "open")
-        ]
-        for index, run in enumerate(runs):
-            # DocTags trims each run, but a document's runs carry the spaces between them.
-            follows_word = index > 0 and not run.text().lstrip().startswith((*".,;:!?)]",))
-            is_plain_next = index + 1 < len(runs) and runs[index + 1].name == "text"
-            leads_on = index + 1 < len(runs) and not is_plain_next
-            leads_on = leads_on and not run.text().rstrip().endswith((*"([",))
-            if family(run) in tags.TEXTS and run.name != "list_item":
-                self._text(run, group, box, " " * follows_word + "{}" + " " * leads_on)
-            else:
+        previous: TextItem | None = None
+        for part in node.children:
+            run = Node("text", "open", children=[part]) if isinstance(part, str) else part
+            if _is_space(part) or run.kind != "open":
+                continue
+            if family(run) not in tags.TEXTS or run.name == "list_item":
                 self.blocks([run], parent)
+                continue
+            item = self._text(run, group, box)
+            if previous:
+                _restore_space(previous, item)
+            previous = item
 
     def _list(self, node: Node, parent: NodeItem | None) -> None:
         group = self._document.add_list_group(name="list", parent=parent)
@@ -254,6 +250,16 @@ class _Reader:
             add = self._document.add_form if node.name == "form" else self._document.add_key_values
             add(graph, self._prov(self._box(rest)), parent)
         self.blocks(rest, parent)
+
+
+def _restore_space(left: TextItem, right: TextItem) -> None:
+    """DocTags trims inline runs, but a document's plain runs carry the spaces between them."""
+    if left.text.endswith(tuple("([")) or right.text.startswith(tuple(".,;:!?)]")):
+        return
+    if right.label == DocItemLabel.TEXT:
+        right.text = f" {right.text}"
+    elif left.label == DocItemLabel.TEXT:
+        left.text = f"{left.text} "
 
 
 def _nodes(parts: Iterable[Part]) -> list[Node]:
