@@ -19,8 +19,8 @@ def words(text):
     return Counter(re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold()))
 
 
-def page_words(document, with_pictures):
-    """Each page's words, with those of its furniture and tables."""
+def page_words(document):
+    """Each page's words, with those of its furniture, tables and pictures."""
 
     def page_of(item):
         while not (isinstance(item, DocItem) and item.prov) and item.parent:
@@ -29,9 +29,7 @@ def page_words(document, with_pictures):
 
     found = {page_no: Counter() for page_no in [*document.pages, None]}
     for item in document.texts:
-        is_in_picture = item.parent.cref.startswith("#/pictures") and item.label != "caption"
-        if with_pictures or not is_in_picture:
-            found[page_of(item)] += words(item.text)
+        found[page_of(item)] += words(item.text)
     for table in document.tables:
         # A rich cell's text is among the texts already.
         cells = (cell.text for cell in table.data.table_cells if not hasattr(cell, "ref"))
@@ -39,8 +37,8 @@ def page_words(document, with_pictures):
     return found
 
 
-def page_scores(pdf, converted, with_pictures=True):
-    found = page_words(DoclingDocument.load_from_json(converted), with_pictures)
+def page_scores(pdf, converted):
+    found = page_words(DoclingDocument.load_from_json(converted))
     scores = []
     with Source(pdf.name, pdf).open() as pages:
         for page_no in range(1, len(pages) + 1):
@@ -54,16 +52,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("pdfs", type=Path)
     parser.add_argument("outputs", type=Path, nargs="+")
-    parser.add_argument(
-        "--without-pictures",
-        action="store_true",
-        help="leave out text read inside pictures, which a text layer lacks where they are bitmaps",
-    )
     args = parser.parse_args()
     for output in args.outputs:
         scores, reasons = [], Counter()
         for pdf in sorted(args.pdfs.glob("*.pdf")):
-            found = page_scores(pdf, output / f"{pdf.stem}.json", not args.without_pictures)
+            found = page_scores(pdf, output / f"{pdf.stem}.json")
             print(f"  {pdf.stem}:", *(f"{score:.3f}" for score in found))
             scores += found
             report = json.loads((output / f"{pdf.stem}.report.json").read_text())
