@@ -69,6 +69,13 @@ def test_drafts_batches_and_buckets_leave_the_tokens_alone(name, tuning):
     assert all(page.steps < len(page.tokens) / 2 for page in batched)
 
 
+def test_a_page_in_int8_does_not_depend_on_its_batch_mates():
+    preset, engine = load("random", "int8")
+    alone, mate = (submit(preset, engine, size).result.result() for size in SIZES[:2])
+    submit(preset, engine, SIZES[1], Oracle(mate.tokens))
+    assert submit(preset, engine, SIZES[0]).result.result().confidence == alone.confidence
+
+
 def test_a_text_layer_that_lies_changes_nothing():
     preset, engine = load("random")
     truth = submit(preset, engine, SIZES[0]).result.result()

@@ -92,6 +92,9 @@ class Decoder:
         width = max(len(chunk.tokens) for chunk in chunks)
         count = sum(len(chunk.tokens) for chunk in chunks)
         if not self._device.tuning.bucketed:
+            # A width of 1 has its own kernel, which rounds differently. In int8 that is enough
+            # to make a page's text depend on its batch mates.
+            width = max(width, 2)
             shape = Shape(0, rows, width, count, count)
             bound = max(chunk.past for chunk in chunks) + width
             inputs = lay_out(chunks, shape)
