@@ -59,12 +59,21 @@ def test_the_fixed_parts_of_tags_are_drafted_without_a_text_layer():
     [
         ("Start " + "again and " * 400, True),
         ("".join(f"<text><loc_{i}><loc_{i}>{PROSE}</text>" for i in range(60)) + "<loc_", True),
+        ("".join(f"<text>{f'<loc_{i}>' * 4}RETURN</text>\n" for i in range(150)), True),
         (f"<text>{PROSE}</text>" * 5, False),
         (("<fcel>same value" * 12 + "<nl>") * 30, False),
         (("<ecel/>" * 30 + "<nl/>") * 80, False),
         (" ".join(map(str, range(4000))), False),
     ],
-    ids=["phrase", "advancing boxes", "a few copies", "equal rows", "empty form", "numbers"],
+    ids=[
+        "phrase",
+        "advancing boxes",
+        "short elements",
+        "a few copies",
+        "equal rows",
+        "empty form",
+        "numbers",
+    ],
 )
 def test_loops(markup, loops):
     assert is_looping(markup) == loops

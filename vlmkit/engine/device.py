@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -104,7 +105,8 @@ class Device:
         if self.gpu:
             memory = GpuMemory(self.gpu, size)
             return memory, memory.address
-        array = np.empty(size, np.uint8)
+        # NumPy's own arrays ask for huge pages, which would commit far more than is written.
+        array = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
         return array, array.ctypes.data
 
     def is_out_of_memory(self, error: Exception) -> bool:
