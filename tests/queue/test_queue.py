@@ -121,8 +121,9 @@ def test_priority_first_and_then_the_loaded_model(queue, reads, monkeypatch):
     monkeypatch.setattr("vlmkit.jobs.worker.load_runtime", lambda *a: loads.append(1) or load(*a))
     for number, preset in enumerate(["hello", "random"] * 3):
         queue.add(book(f"{number}.pdf", number + 1), preset, pages="1", priority=number == 3)
+    assert Lease(queue._store, "").next_plan().name == "3.pdf"
     work(queue)
-    assert (reads[0][0], {name[0] for name, _ in reads[:3]}) == ("3.pdf", {"1", "3", "5"})
+    assert {name for name, _ in reads[:3]} == {"1.pdf", "3.pdf", "5.pdf"}
     assert len(loads) == 2
 
 
