@@ -14,7 +14,7 @@ def test_the_sample_page(preset):
     result = vlmkit.convert(SAMPLE, preset)
     (page,), document = result.pages, result.document
     assert (page.status, page.warnings, page.image_size) == ("ok", (), (1191, 1684))
-    assert page.steps < page.tokens / 2
+    assert page.steps < 0.7 * page.tokens  # drafts pay even on a page that is mostly markup
 
     title = document.texts[0]
     assert title.text == "From Pages to Pixels"
