@@ -162,7 +162,7 @@ class Queue:
         revisions: dict[Preset, str] = {}
         for number in chosen if job is None else [job]:
             with self._store.transaction(writes=False) as db:
-                plan = jobs.plan_of(db, jobs.get(db, number).id)
+                plan = jobs.plan_of(db, number)
             try:
                 snapshot, pages = self._inspect(Path(plan.file.path), plan.selection)
             except InputError as error:

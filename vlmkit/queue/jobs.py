@@ -41,14 +41,19 @@ class Job:
         return self.state in ("queued", "running")
 
 
+def _row(db: Connection, job: int) -> Row:
+    row: Row | None = db.execute("SELECT * FROM jobs WHERE id = ?", [job]).fetchone()
+    if row is None:
+        raise SetupError(f"the queue has no job {job}")
+    return row
+
+
 def get(db: Connection, job: int) -> Job:
-    if row := db.execute("SELECT * FROM jobs WHERE id = ?", [job]).fetchone():
-        return Job.of(row)
-    raise SetupError(f"the queue has no job {job}")
+    return Job.of(_row(db, job))
 
 
 def plan_of(db: Connection, job: int) -> Plan:
-    return Plan.load(db.execute("SELECT plan FROM jobs WHERE id = ?", [job]).fetchone()[0])
+    return Plan.load(_row(db, job)["plan"])
 
 
 def name_outputs(db: Connection, plan: Plan, stems: Iterable[Path]) -> Plan:

@@ -2,9 +2,11 @@
 
 import time
 import uuid
-from sqlite3 import Connection
+from contextlib import suppress
+from sqlite3 import Connection, Row
 from typing import NamedTuple
 
+from vlmkit.errors import SetupError
 from vlmkit.outputs.results import PageResult, Run
 from vlmkit.queue import jobs
 from vlmkit.queue.jobs import OPEN, State
@@ -16,12 +18,6 @@ RUNS_ALONE = 2
 """After this many setbacks a page is read by itself, so that it can harm no other."""
 GIVES_UP = 5
 DIED = "its worker died each time that it was tried"
-
-_UNCLAIMED = """
-    SELECT job, page_no, reading, coalesce(setbacks, 0), priority, fingerprint
-    FROM tasks LEFT JOIN claims USING (reading, page_no)
-    WHERE scope = ? AND worker IS NULL {} ORDER BY priority DESC, job, page_no
-"""
 
 
 class Claim(NamedTuple):
@@ -66,25 +62,36 @@ class Lease:
             return db.execute(query, [self._scope]).fetchone() is not None
 
     def plan(self, job: int) -> Plan | None:
-        with self._store.transaction(writes=False) as db:
-            row = db.execute("SELECT plan FROM jobs WHERE id = ?", [job]).fetchone()
-            return Plan.load(row[0]) if row else None
+        """None for a job that has been pruned since its page was claimed."""
+        with self._store.transaction(writes=False) as db, suppress(SetupError):
+            return jobs.plan_of(db, job)
+        return None
+
+    def _most_urgent(self, db: Connection, most: int, fingerprint: str | None = None) -> list[Row]:
+        """Tasks that nobody holds, for any preset or for one."""
+        suited = "AND fingerprint = :fingerprint" if fingerprint else ""
+        return db.execute(
+            f"""SELECT job, page_no, reading, coalesce(setbacks, 0), priority
+            FROM tasks LEFT JOIN claims USING (reading, page_no)
+            WHERE scope = :scope AND worker IS NULL {suited}
+            ORDER BY priority DESC, job, page_no LIMIT :most""",
+            {"scope": self._scope, "fingerprint": fingerprint, "most": most},
+        ).fetchall()
 
     def next_plan(self) -> Plan | None:
         """The plan of the most urgent page that nobody holds."""
         with self._store.transaction(writes=False) as db:
-            task = db.execute(_UNCLAIMED.format("") + "LIMIT 1", [self._scope]).fetchone()
-            return jobs.plan_of(db, task["job"]) if task else None
+            first = self._most_urgent(db, 1)
+            return jobs.plan_of(db, first[0]["job"]) if first else None
 
     def claim(self, fingerprint: str, most: int, *, is_idle: bool) -> list[Claim]:
         """Take pages that suit the loaded model, unless another model's are more urgent."""
         claims: dict[tuple[str, int], Claim] = {}
         with self._store.transaction() as db:
-            first = db.execute(_UNCLAIMED.format("") + "LIMIT 1", [self._scope]).fetchone()
-            suited = _UNCLAIMED.format("AND fingerprint = ?") + "LIMIT ?"
-            for task in db.execute(suited, [self._scope, fingerprint, most]).fetchall():
+            first = self._most_urgent(db, 1)
+            for task in self._most_urgent(db, most, fingerprint):
                 claim = Claim(*task[:4])
-                if task["priority"] < first["priority"]:
+                if task["priority"] < first[0]["priority"]:
                     break
                 if not claim.runs_alone or (is_idle and not claims):
                     claims.setdefault(claim.key, claim)
@@ -93,7 +100,8 @@ class Lease:
             if claims:
                 self._extend(db)
             for claim in claims.values():
-                db.execute("REPLACE INTO claims VALUES (?,?,?,?)", [*claim.key, self._id, claim[3]])
+                held = [*claim.key, self._id, claim.setbacks]
+                db.execute("REPLACE INTO claims VALUES (?, ?, ?, ?)", held)
                 db.execute("UPDATE jobs SET state = 'running' WHERE id = ?", [claim.job])
         return list(claims.values())
 
