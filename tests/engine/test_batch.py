@@ -1,5 +1,7 @@
 """The generation loop, on tiny random models."""
 
+import errno
+import mmap
 import time
 from concurrent.futures import CancelledError
 from dataclasses import replace
@@ -168,3 +170,15 @@ def test_a_device_that_computes_garbage_is_refused(monkeypatch):
     monkeypatch.setattr(batch.probe, "answer", lambda: answer.T)
     with pytest.raises(vlmkit.SetupError, match="known int8 computation wrong"):
         load("random", "int8")
+
+
+def test_a_cache_that_cannot_be_reserved_starts_smaller(monkeypatch):
+    real = mmap.mmap
+
+    def small_only(file, size, **options):
+        if size > 300_000:  # two rows of 528 positions, each of 64 floats
+            raise OSError(errno.ENOMEM, "Cannot allocate memory")
+        return real(file, size, **options)
+
+    monkeypatch.setattr("vlmkit.engine.device.mmap.mmap", small_only)
+    assert load("random", rows=8)[1].batch_size == 2

@@ -80,12 +80,8 @@ class Device:
         if self.gpu:
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
             cuda = {"device_id": self.gpu.index, "enable_cuda_graph": int(capture)}
-            providers = [
-                (
-                    CUDA,
-                    cuda | ({"sdpa_kernel": 1} if self.gpu.has_bfloat16 else {}),
-                )
-            ]
+            flash = {"sdpa_kernel": 1} if self.gpu.has_bfloat16 else {}
+            providers = [(CUDA, cuda | flash)]
         try:
             session = ort.InferenceSession(graph, options, providers, enable_fallback=False)
         except Exception as error:  # ONNX Runtime's errors share no base
@@ -106,7 +102,10 @@ class Device:
             memory = GpuMemory(self.gpu, size)
             return memory, memory.address
         # NumPy's own arrays ask for huge pages, which would commit far more than is written.
-        array = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+        try:
+            array = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+        except OSError as error:
+            raise MemoryError(f"cannot reserve {size} bytes") from error
         return array, array.ctypes.data
 
     def is_out_of_memory(self, error: Exception) -> bool:
