@@ -66,7 +66,7 @@ def convert(preset, family, lexicon, pdfs, raw_folder, output):
             raw = (raw_folder / f"{pdf.stem}.page-{page_no}.raw.txt").read_text()
             tokens = vocabulary.encode(raw) + [min(vocabulary.end_ids)] * MAX_WIDTH
             with stage("render and tile"):
-                rendered = tasks.render(source, page_no, preset.sizing, family)
+                rendered = tasks.render(source, page_no, preset, family)
             rendered = receive(rendered)
             with stage("serial: index the text layer"):
                 drafter = Drafter(lexicon, rendered.text_layer, GPU_TUNING.draft_odds)

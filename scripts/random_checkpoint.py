@@ -1,6 +1,7 @@
 """Checkpoints with seeded random weights: tiny ones for tests, true-sized ones for timing."""
 
 import json
+from collections import Counter
 from itertools import pairwise
 
 import ml_dtypes
@@ -25,7 +26,7 @@ TEMPLATE = "{% for part in messages[0].content %}{{ part.text or '<image>' }}{% 
 
 
 def write_checkpoint(folder, shape, recites=()):
-    """A model of this shape. Given distinct pieces of text, it answers every page with those."""
+    """A model of this shape. Given pieces of text, it answers every page with those."""
     kind, side, vision, text = SHAPES[shape]
     tokenizer = _tokenizer(recites)
     config = {
@@ -153,6 +154,10 @@ def _granite_docling(weights, config):
 def _recite(weights, tokens):
     """Make each token's embedding outweigh the layers, and point the head at its successor."""
     embeddings, head = weights["model.text_model.embed_tokens.weight"], weights["lm_head.weight"]
+    head[tokens[1:]] = 0
+    choices = Counter()
     for token, successor in pairwise(tokens):
-        head[successor] = embeddings[token]
-        embeddings[token] *= 16
+        # A piece that comes again gives the model a second choice, which it does not take.
+        head[successor] += embeddings[token] * (0.8 ** choices[token])
+        choices[token] += 1
+    embeddings[list(choices)] *= 16

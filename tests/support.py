@@ -18,7 +18,7 @@ DOCLANG = [
 ]
 
 
-def write_pdf(path, sizes=(LETTER,), blank=(), **options):
+def write_pdf(path, sizes=(LETTER,), blank=(), lines=(), **options):
     """Each page has its number, and a red block from 20% to 40% across and 50% to 60% down."""
     path.parent.mkdir(parents=True, exist_ok=True)
     canvas = Canvas(str(path), **options)
@@ -26,6 +26,9 @@ def write_pdf(path, sizes=(LETTER,), blank=(), **options):
         canvas.setPageSize((width, height))
         if number not in blank:
             canvas.drawString(width / 10, height * 0.85, f"Page {number}")
+            for row, line in enumerate(lines):
+                canvas.setFont("Helvetica", 3)
+                canvas.drawString(width / 2, 4 * row, line)
             canvas.setFillColor("red")
             canvas.rect(width * 0.2, height * 0.4, width * 0.2, height * 0.1, stroke=0, fill=1)
         canvas.showPage()

@@ -122,3 +122,22 @@ def test_a_bad_setting_names_its_source(monkeypatch):
     monkeypatch.setenv("VLMKIT_DEVICE", "gpu")
     with pytest.raises(SetupError, match=r"(?s)VLMKIT_DEVICE: .*cuda:N.*config\.toml: .*'threads'"):
         load_settings()
+
+
+def test_presets_as_windows_editors_save_them():
+    Path("a.toml").write_bytes(b'\xef\xbb\xbfextends = "smoldocling"\r\nscale = 1.5\r\n')
+    assert load_preset("a.toml").scale == 1.5
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("scale = 1,5", "decimals take a point"),
+        (r'model_path = "C:\Users\me"', "single quotes"),
+        (r'model_path = "D:\new\test"', "single quotes"),
+    ],
+)
+def test_commas_and_backslashes_get_their_line_named(line, message):
+    Path("a.toml").write_text(f'extends = "smoldocling"\n{line}\n')
+    with pytest.raises(SetupError, match=f"a.toml: line 2: .*{message}"):
+        load_preset("a.toml")

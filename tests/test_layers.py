@@ -4,7 +4,7 @@ from tests.support import ROOT
 
 LAYERS = [
     *("errors", "geometry", "validation", "preset", "settings", "catalog", "pages", "models"),
-    *("engine", "markup", "outputs", "jobs", "queue", "cli"),
+    *("engine", "markup", "proof", "outputs", "jobs", "queue", "cli"),
 ]
 
 

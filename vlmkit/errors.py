@@ -16,6 +16,22 @@ class InputError(VlmkitError):
     """One file or page cannot be read. The others are unaffected."""
 
 
+class PasswordError(InputError):
+    """A PDF is encrypted, and the password is missing or wrong."""
+
+
+@contextmanager
+def naming(file: object) -> Iterator[None]:
+    """Blame what goes wrong on one input, by name."""
+    try:
+        yield
+    except SetupError:
+        raise
+    except VlmkitError as error:
+        kind = type(error) if isinstance(error, InputError) else InputError
+        raise kind(f"{file}: {error}") from error
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Let one of these errors out of a task group as itself."""

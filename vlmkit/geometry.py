@@ -1,6 +1,7 @@
 """Coordinates: from a page to its image, and between the model's grid and the page."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -9,6 +10,9 @@ MAX_PIXELS = 100_000_000
 
 Limit = Literal["max_size", "max_pixels", "source"]
 GridBox = tuple[int, int, int, int]
+Turn = Literal[0, 90, 180, 270]
+"""Degrees, clockwise."""
+TURNS: tuple[Turn, ...] = (0, 90, 180, 270)
 
 
 class Box(NamedTuple):
@@ -22,6 +26,23 @@ class Box(NamedTuple):
     def scaled(self, x: float, y: float) -> "Box":
         return Box(self.left * x, self.top * y, self.right * x, self.bottom * y)
 
+    def turned(self, degrees: int, width: float, height: float) -> "Box":
+        """Where it lies once a sheet of this size has been turned clockwise."""
+        if degrees % 360 == 0:
+            return self
+        box = Box(height - self.bottom, self.left, height - self.top, self.right)
+        return box.turned(degrees - 90, height, width)
+
+    def gap(self, other: "Box") -> float:
+        """How far apart two boxes are, on the axis that parts them most."""
+        across = max(self.left - other.right, other.left - self.right)
+        return max(across, self.top - other.bottom, other.top - self.bottom, 0)
+
+    @classmethod
+    def around(cls, boxes: Iterable["Box"]) -> "Box":
+        lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+        return cls(min(lefts), min(tops), max(rights), max(bottoms))
+
 
 @dataclass(frozen=True)
 class Geometry:
@@ -31,6 +52,12 @@ class Geometry:
     image_size: tuple[int, int]
     nominal_scale: float
     limited_by: Limit | None = None
+    turn: Turn = 0
+    """How far the image was turned for the model, whose grid lies on the turned image."""
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        return self.image_size[::-1] if self.turn % 180 else self.image_size
 
     @property
     def effective_scale(self) -> tuple[float, float]:
@@ -38,10 +65,12 @@ class Geometry:
 
     def grid_to_page(self, box: GridBox, grid_size: int) -> Box:
         (width, height), (x, y) = self.image_size, self.effective_scale
-        return Box(*box).scaled(width / grid_size, height / grid_size).scaled(1 / x, 1 / y)
+        cells = Box(*box).turned(-self.turn, grid_size, grid_size)
+        return cells.scaled(width / grid_size, height / grid_size).scaled(1 / x, 1 / y)
 
     def page_to_grid(self, box: Box, grid_size: int) -> GridBox:
         cells = box.scaled(grid_size / self.page_size[0], grid_size / self.page_size[1])
+        cells = cells.turned(self.turn, grid_size, grid_size)
         left, top, right, bottom = (min(max(round(cell), 0), grid_size - 1) for cell in cells)
         return left, top, right, bottom
 

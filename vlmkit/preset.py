@@ -4,11 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from vlmkit.geometry import Sizing
+from vlmkit.geometry import Sizing, Turn
 
 Format = Literal["doctags", "doclang"]
 Precision = Literal["int8", "float32", "bfloat16", "float16"]
 Route = Literal["coarse", "fine"]
+TextSource = Literal["auto", "model", "pdf"]
 
 Text = Annotated[str, Field(min_length=1)]
 Scale = Annotated[float, Field(gt=0, le=100)]
@@ -40,6 +41,8 @@ class Preset(BaseModel):
     """Pixels per point in the model's image, such as 2.0."""
     max_size: Annotated[Annotated[int, Field(ge=1)] | None, Clearable] = None
     """The longest side of the model's image in pixels, or "none"."""
+    turn: Literal["auto", Turn] = "auto"
+    """Degrees to turn each page clockwise for the model; "auto" finds which way is up."""
     images_scale: Scale = 2.0
     """Pixels per point in picture crops, page images and overlays."""
     precision: Literal["auto", Precision] = "auto"
@@ -50,8 +53,13 @@ class Preset(BaseModel):
     """The most tokens that the model may write for one page."""
     stop: Annotated[tuple[Text, ...], Listed] = ()
     """A list of strings that end a page, such as ["</doctag>"]."""
-    text: Literal["model"] = "model"
-    """Where a document's characters come from."""
+    text: TextSource = "auto"
+    """Where characters come from; "auto" corrects the model's from a trustworthy text layer."""
+
+    @property
+    def reads_all(self) -> bool:
+        """False for a task such as "<doclang> [<table>]", which rightly leaves text out."""
+        return "[<" not in self.prompt.replace("[<detailed>]", "")
 
     @property
     def sizing(self) -> Sizing:

@@ -1,5 +1,6 @@
 """Reading TOML, and wording Pydantic's complaints about it."""
 
+import re
 import tomllib
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
@@ -10,18 +11,33 @@ from pydantic import BaseModel, ValidationError
 
 from vlmkit.errors import SetupError
 
+# In double quotes, "C:\new\text" is valid TOML, with a line break and a tab in it.
+_MANGLED_PATH = re.compile(
+    r'\s*(?:model_path|extends|\w+_dir|queue)\s*=\s*"(?:[^"\\]|\\\\)*\\[^\\]'
+)
+_DECIMAL_COMMA = re.compile(r"\s*\w+\s*=\s*\d+,\d")
+
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise SetupError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise SetupError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
+    for number, line in enumerate(text.split("\n"), 1):
+        if _MANGLED_PATH.match(line):
+            raise SetupError(
+                f"{path}: line {number}: put a path with backslashes in 'single quotes'"
+            )
+        if _DECIMAL_COMMA.match(line):
+            raise SetupError(f"{path}: line {number}: {line.strip()}: decimals take a point")
+    try:
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise SetupError(
-            f"{path}: {error}. In TOML, text needs quotes, decimals take a point, "
-            "and a path with backslashes needs 'single quotes'."
+            f'{path}: {error}. In TOML, text needs "straight quotes", '
+            "or 'single quotes' if it has backslashes."
         ) from error
 
 

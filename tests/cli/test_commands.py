@@ -167,3 +167,11 @@ def test_quick_commands_import_nothing_heavy(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "vlmkit", *arguments]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert [name for name in ("numpy", "onnxruntime", "docling_core") if name in imported] == []
+
+
+def test_a_terminal_is_asked_for_the_password(run, tmp_path, monkeypatch):
+    pdf, answers = write_pdf(tmp_path / "a.pdf", encrypt="open"), ["shut", "open"]
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    monkeypatch.setattr("vlmkit.cli.working.getpass", lambda prompt: answers.pop(0))
+    run("convert", pdf, "-p", "hello")
+    assert "Hello" in Path("vlmkit-output/a.md").read_text()

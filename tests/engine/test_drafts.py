@@ -3,7 +3,7 @@ import re
 import pytest
 
 from vlmkit.engine.drafts import Drafter, Lexicon
-from vlmkit.engine.guards import is_looping
+from vlmkit.engine.guards import find_loop
 
 PROSE = (
     "A page goes one way from its source to its files and no stage looks back at an earlier one "
@@ -62,7 +62,9 @@ def test_the_fixed_parts_of_tags_are_drafted_without_a_text_layer():
         ("".join(f"<text>{f'<loc_{i}>' * 4}RETURN</text>\n" for i in range(150)), True),
         (f"<text>{PROSE}</text>" * 5, False),
         (("<fcel>same value" * 12 + "<nl>") * 30, False),
-        (("<ecel/>" * 30 + "<nl/>") * 80, False),
+        (("<fcel>a long value in each cell" * 12 + "<nl>") * 30 + "<fcel>a", False),
+        (("<fcel>same value" * 6 + "<nl>") * 90, True),
+        (("<ecel/>" * 30 + "<nl/>") * 70, False),
         (" ".join(map(str, range(4000))), False),
     ],
     ids=[
@@ -71,9 +73,11 @@ def test_the_fixed_parts_of_tags_are_drafted_without_a_text_layer():
         "short elements",
         "a few copies",
         "equal rows",
+        "long equal rows",
+        "more rows than a page holds",
         "empty form",
         "numbers",
     ],
 )
 def test_loops(markup, loops):
-    assert is_looping(markup) == loops
+    assert bool(find_loop(markup)) == loops

@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import stat
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -17,10 +18,12 @@ from tests.support import DOCTAGS, LETTER, write_pdf
 from vlmkit import Queue, Settings, SetupError, load_preset
 from vlmkit.jobs import runtime, tasks
 from vlmkit.jobs.helpers import HelperPool
+from vlmkit.outputs.documents import decode_page
 from vlmkit.outputs.results import PageResult, Run
 from vlmkit.queue import lease as lease_module
 from vlmkit.queue import runner, watch
 from vlmkit.queue.lease import GIVES_UP, Lease
+from vlmkit.queue.plan import Plan
 
 
 @pytest.fixture
@@ -273,6 +276,26 @@ def test_a_watched_file_is_taken_once_it_is_whole(queue, reads, monkeypatch):
 
     anyio.run(run)
     assert [Path(job.source).name for job in queue.status()] == ["early.pdf", "late.pdf"]
+
+
+def test_a_crash_while_checking_a_page_loses_no_text(queue, reads, pdf, monkeypatch):
+    run = HelperPool.run
+
+    async def run_or_crash(pool, function, *arguments, **options):
+        if function is decode_page and arguments[0].status == "ok":
+            return await run(pool, os._exit, 11)
+        return await run(pool, function, *arguments, **options)
+
+    monkeypatch.setattr(HelperPool, "run", run_or_crash)
+    queue.add(pdf, "hello")
+    assert work(queue) == ["partial"]
+    assert "Hello" in Path("vlmkit-output/report.md").read_text()
+
+
+def test_stored_pages_keep_their_key(queue, pdf):
+    plan = Plan(*[None] * 4, load_preset("smoldocling"), "abc", "", [], 0)
+    assert plan.fingerprint == "11a5a6d6ae7081f02618e2908a3a7eef"
+    assert replace(plan, preset=load_preset("smoldocling", turn=0)).fingerprint != plan.fingerprint
 
 
 def test_the_commands(run, reads):

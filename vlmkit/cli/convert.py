@@ -25,14 +25,15 @@ def convert(
     chosen, settings = options.configure(preset, overrides, device=device, password=password)
 
     from vlmkit.cli.terminal import log
-    from vlmkit.cli.working import work
-    from vlmkit.outputs.targets import check_writable
+    from vlmkit.cli.working import add_asking, work
+    from vlmkit.outputs.targets import check_writable, find_inputs
     from vlmkit.queue.api import Queue
 
     check_writable(output)
     queue = Queue(output / STATE, settings, scope=uuid.uuid4().hex)
     try:
-        jobs, refused = queue.add(inputs, chosen, output, options.split_formats(to), pages)
+        order = queue.order(chosen, output, options.split_formats(to), pages, 0)
+        jobs, refused = add_asking(queue, find_inputs(inputs), order)
         for error in refused:
             log.error("%s", error)
         if stored := sum(job.pages_done for job in jobs):

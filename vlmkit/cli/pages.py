@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from vlmkit.cli import options
-from vlmkit.errors import InputError, SetupError
+from vlmkit.errors import InputError, SetupError, naming
 
 
 def explain(
@@ -79,13 +79,11 @@ def decode(
 
     target = Target(output / source.stem, options.split_formats(to))
     shown = Source(str(source), source, settings.password)
-    try:
+    with naming(source):
         shown.page_numbers(Selection([page_no]))
         with shown.open() as opened:
-            page = PageResult(shown.name, page_no, opened.plan(page_no, chosen.sizing), raw=markup)
-        page = decode_page(page, shown, chosen)
+            geometry = opened.render(page_no, chosen.sizing).turned(chosen.turn).geometry
+        page = decode_page(PageResult(shown.name, page_no, geometry, raw=markup), shown, chosen)
         write(Run(chosen), [page], shown, target)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from error
     show_pages([page], target)
     raise typer.Exit(not page.succeeded)

@@ -1,21 +1,26 @@
 """Working a queue in a terminal."""
 
 import signal
+import sys
 from collections import Counter
 from collections.abc import Callable, Coroutine
+from getpass import getpass
+from pathlib import Path
 from typing import Any
 
 import anyio
+from pydantic import SecretStr
 
 from vlmkit.cli.summary import show_pages
-from vlmkit.cli.terminal import log, progress_bar
-from vlmkit.errors import plain_errors
+from vlmkit.cli.terminal import log, plain, progress_bar
+from vlmkit.errors import PasswordError, plain_errors
 from vlmkit.outputs.results import PageResult
-from vlmkit.queue.api import Queue
+from vlmkit.queue.api import Added, Order, Queue
 from vlmkit.queue.plan import Plan
 from vlmkit.queue.runner import Observer
 
 RECOUNT_SECONDS = 5
+PASSWORD_TRIES = 3
 
 
 class _Display(Observer):
@@ -38,6 +43,20 @@ class _Display(Observer):
             left = sum(job.pages_total - job.pages_done for job in jobs if job.is_open)
             self.bar.update(self._task, total=self.bar.tasks[0].completed + left)
             await anyio.sleep(RECOUNT_SECONDS)
+
+
+def add_asking(queue: Queue, files: dict[Path, Path], order: Order) -> Added:
+    """Queue files. In a terminal, ask for the password that some of them need."""
+    added = queue.add_files(files, order)
+    for _ in range(PASSWORD_TRIES if sys.stdin.isatty() and not queue.settings.password else 0):
+        locked = [error for error in added.refused if isinstance(error, PasswordError)]
+        if not locked or not (password := getpass(f"{plain(locked[0])}\nPassword: ")):
+            break
+        queue.settings = queue.settings.model_copy(update={"password": SecretStr(password)})
+        added = queue.add_files(files, order)
+        if sum(isinstance(error, PasswordError) for error in added.refused) < len(locked):
+            break
+    return added
 
 
 def work(

@@ -142,6 +142,9 @@ class Engine:
             sequence.accept(tokens[start:end], odds[start:end])
             sequence.seconds += share
             start = end
+            if sequence.is_at_fork:
+                last = Chunk(chunk.row, sequence.past, sequence.proposal)
+                sequence.steer(self._decoder.candidates(last))
 
     def _retire(self) -> None:
         for row, sequence in list(self._running.items()):

@@ -17,6 +17,7 @@ from vlmkit.models.family import Family
 CACHE_SHARE = 0.7
 """How much of a GPU's free memory the cache may take."""
 UNCAPTURED = -1
+CANDIDATES = 64
 
 Indexes = NDArray[np.int32]
 
@@ -85,6 +86,16 @@ class Decoder:
         inputs = lay_out([chunk], shape) | {"sources": sources}
         inputs["wanted"] = np.array([count - 1], np.int32)
         return self._bind(shape, inputs, features, chunk.past + count, UNCAPTURED).run()
+
+    def candidates(self, chunk: Chunk) -> list[tuple[int, float]]:
+        """The likeliest successors of one token, best first, with their probabilities."""
+        shape = Shape(chunk.row, 1, 2, 1, 1)
+        inputs = lay_out([chunk], shape)
+        step = self._bind(shape, inputs, self._no_features, chunk.past + shape.width, UNCAPTURED)
+        step.binding.bind_output("spectrum", "cpu")
+        step.run()
+        (odds,) = step.binding.get_outputs()[-1].numpy()
+        return [(int(token), float(odds[token])) for token in np.argsort(-odds)[:CANDIDATES]]
 
     def step(self, chunks: Sequence[Chunk]) -> Prediction:
         """Predict what follows every token of every chunk."""

@@ -1,13 +1,17 @@
 """One page on its way through the decoder."""
 
 import math
+import re
 import threading
+from bisect import bisect_left
+from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from statistics import geometric_mean
 from typing import Literal
 
 from vlmkit.engine.drafts import Drafter
-from vlmkit.engine.guards import is_looping
+from vlmkit.engine.guards import Loop, find_loop, outline
 from vlmkit.models.decoder import MAX_WIDTH
 from vlmkit.models.family import Grid, Tiles
 from vlmkit.models.prompts import Vocabulary
@@ -15,6 +19,10 @@ from vlmkit.preset import Preset, Route
 
 StopReason = Literal["end", "stop", "max_new_tokens", "context", "loop", "not_finite"]
 LOOP_CHECK_EVERY = 256
+DETOURS = 4
+"""How often a page is taken back to the start of a loop and steered another way."""
+
+_LOCATION_PART = re.compile(r"^\d+$|^<loc")
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,7 @@ class Generation:
     """The page's share of the device's time."""
     confidence: float
     """The geometric mean of the tokens' probabilities."""
+    detours: int
 
 
 @dataclass
@@ -38,6 +47,8 @@ class Request:
     """Dropped once the model has seen them."""
     drafter: Drafter | None
     cancelled: threading.Event = field(default_factory=threading.Event)
+    printed: int = 0
+    """Characters in the text layer. A page may repeat itself for as long as that."""
     result: Future[Generation] = field(default_factory=Future)
 
 
@@ -53,7 +64,11 @@ class Sequence:
         self._tokens: list[int] = []
         self._draft: list[int] = []
         self._steps = 0
-        self._log_odds = 0.0
+        self._odds: list[float] = []
+        self._detours = 0
+        self._avoided = ""
+        self._best: tuple[list[int], list[float]] = [], []
+        """The longest output so far that led up to a loop."""
         self._stops = request.preset.stop
         self._stop_endings = {stop[-1] for stop in self._stops}
 
@@ -67,6 +82,11 @@ class Sequence:
         """The last token, which the decoder has yet to read, and guesses at what follows."""
         return [self._tokens[-1], *self._draft]
 
+    @property
+    def is_at_fork(self) -> bool:
+        """Whether its next token is for `steer` to choose."""
+        return bool(self._avoided)
+
     def accept(self, tokens: list[int], odds: list[float]) -> None:
         """Take the model's tokens for as long as the guesses that led to them were right."""
         self._steps += 1
@@ -75,15 +95,56 @@ class Sequence:
             self.stop_reason = self._append(token, chance)
             if self.stop_reason or token != guess:
                 break
-        if (drafter := self.request.drafter) and not self.stop_reason:
+        if self.stop_reason == "loop":
+            self._go_back()
+        elif (drafter := self.request.drafter) and not self.stop_reason:
             drafter.learn(self._tokens[start:])
             self._draft = drafter.guess(min(MAX_WIDTH, self._limit - len(self._tokens)) - 1)
+
+    def steer(self, candidates: Iterable[tuple[int, float]]) -> None:
+        """Take the likeliest token that does not spell the loop again."""
+        avoided, self._avoided = self._avoided, ""
+        for token, odds in candidates:
+            if not avoided.startswith(_unspaced(self._vocabulary.piece(token))):
+                self.accept([token], [odds])
+                return
+        self._give_up()
+
+    def _find_loop(self) -> Loop | None:
+        markup = self._vocabulary.decode(self._tokens)
+        loop = find_loop(markup)
+        return loop if loop and len(outline(markup)) > self.request.printed else None
+
+    def _go_back(self) -> None:
+        """Return to where the model was least sure of starting to repeat itself."""
+        loop, tokens, decode = self._find_loop(), self._tokens, self._vocabulary.decode
+        assert loop
+        start, end = (
+            bisect_left(range(len(tokens)), length, key=lambda n: len(outline(decode(tokens[:n]))))
+            for length in (loop.start + loop.period, loop.start + 2 * loop.period)
+        )
+        if start > len(self._best[0]):
+            self._best = tokens[:start], self._odds[:start]
+        # Another box would not end a loop whose boxes advance.
+        window = range(start, min(max(end, start + 8), len(tokens)))
+        places = [p for p in window if not _LOCATION_PART.search(decode([tokens[p]]))]
+        if self._detours == DETOURS:
+            self._give_up()
+            return
+        fork = min(places or window, key=self._odds.__getitem__)
+        self._avoided = _unspaced(decode(tokens[fork : fork + 64])) or " "
+        del tokens[fork:], self._odds[fork:]
+        self.stop_reason, self._draft = None, []
+        self._detours += 1
+
+    def _give_up(self) -> None:
+        self.stop_reason, (self._tokens, self._odds) = "loop", self._best
 
     def _append(self, token: int, odds: float) -> StopReason | None:
         if not 0 < odds < math.inf:
             return "not_finite"
         self._tokens.append(token)
-        self._log_odds += math.log(odds)
+        self._odds.append(odds)
         count = len(self._tokens)
         if token in self._vocabulary.end_ids:
             return "end"
@@ -91,7 +152,7 @@ class Sequence:
             return "stop"
         if count >= self._limit:
             return "max_new_tokens" if count >= self.request.preset.max_new_tokens else "context"
-        if count % LOOP_CHECK_EVERY == 0 and is_looping(self._vocabulary.decode(self._tokens)):
+        if count % LOOP_CHECK_EVERY == 0 and self._find_loop():
             return "loop"
         return None
 
@@ -107,7 +168,12 @@ class Sequence:
         assert self.stop_reason
         tokens = self._tokens
         text = self._vocabulary.decode(tokens[:-1] if self.stop_reason == "end" else tokens)
-        confidence = math.exp(self._log_odds / len(tokens)) if tokens else 0.0
+        confidence = geometric_mean(self._odds) if tokens else 0.0
+        costs = self._steps, self.seconds
         return Generation(
-            tokens, text, self.stop_reason, self._route, self._steps, self.seconds, confidence
+            tokens, text, self.stop_reason, self._route, *costs, confidence, self._detours
         )
+
+
+def _unspaced(text: str) -> str:
+    return "".join(text.split())

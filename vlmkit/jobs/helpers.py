@@ -11,17 +11,22 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
+import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import anyio
 
-from vlmkit.errors import VlmkitError, plain_errors
+from vlmkit.errors import InputError, VlmkitError, plain_errors
 
+S = TypeVar("S")
 T = TypeVar("T")
+PAGE_SECONDS = 300
+"""How long a helper may take to open a file, or over one page."""
 
 
 class HelperDiedError(VlmkitError):
@@ -42,17 +47,25 @@ class Helper:
         )
         self.kill = weakref.finalize(self, _end, process)
 
-    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+    def call(self, function: Callable[..., T], *arguments: Any, seconds: float | None = None) -> T:
         requests, replies = self._process.stdin, self._process.stdout
         assert requests and replies
+        timer, started = threading.Timer(seconds or 0, self._process.kill), time.monotonic()
+        timer.daemon = True
         try:
+            if seconds:
+                timer.start()
             pickle.dump((function, arguments), requests, protocol=5)
             requests.flush()
             value, error = pickle.load(replies)
         except (EOFError, OSError, pickle.UnpicklingError) as failure:
             self.kill()
+            if seconds and time.monotonic() - started >= seconds:
+                raise InputError(f"it took more than {seconds:g} seconds") from None
             code = self._process.returncode
             raise HelperDiedError(f"the process that handled it died (status {code})") from failure
+        finally:
+            timer.cancel()
         if error:
             raise error
         return cast(T, value)
@@ -71,38 +84,36 @@ class HelperPool:
         self._threads = anyio.CapacityLimiter(math.inf)
 
     async def run(
-        self, function: Callable[..., T], *arguments: Any, seconds: float = math.inf
+        self, function: Callable[..., T], *arguments: Any, seconds: float | None = None
     ) -> T:
         async with self._slots:
             helper = self._idle.pop() if self._idle else Helper()
-            call = partial(helper.call, function, *arguments)
+            call = partial(helper.call, function, *arguments, seconds=seconds)
             try:
-                with anyio.move_on_after(seconds):
-                    try:
-                        return await anyio.to_thread.run_sync(
-                            call, abandon_on_cancel=True, limiter=self._threads
-                        )
-                    except anyio.get_cancelled_exc_class():
-                        helper.kill()
-                        raise
-                raise VlmkitError(f"it took more than {seconds:g} seconds")
+                return await anyio.to_thread.run_sync(
+                    call, abandon_on_cancel=True, limiter=self._threads
+                )
+            except anyio.get_cancelled_exc_class():
+                helper.kill()
+                raise
             finally:
                 if helper.is_alive:
                     self._idle.append(helper)
 
-    async def map(self, function: Callable[..., T], calls: Sequence[Sequence[Any]]) -> list[T]:
+    async def map(self, work: Callable[[S], Awaitable[T]], items: Sequence[S]) -> list[T]:
+        """Await `work`, which uses this pool, for as many items at once as it has helpers."""
         results: dict[int, T] = {}
-        waiting = enumerate(calls)
+        waiting = enumerate(items)
 
         async def serve() -> None:
-            for index, arguments in waiting:
-                results[index] = await self.run(function, *arguments)
+            for index, item in waiting:
+                results[index] = await work(item)
 
         with plain_errors():
             async with anyio.create_task_group() as group:
                 for _ in range(self.size):
                     group.start_soon(serve)
-        return [results[index] for index in range(len(calls))]
+        return [results[index] for index in range(len(items))]
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:

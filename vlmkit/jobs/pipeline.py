@@ -15,16 +15,16 @@ from vlmkit.engine.drafts import Drafter
 from vlmkit.engine.sequence import Generation, Request
 from vlmkit.errors import VlmkitError
 from vlmkit.jobs import tasks
-from vlmkit.jobs.helpers import HelperDiedError, HelperPool
+from vlmkit.jobs.guarded import decode
+from vlmkit.jobs.helpers import PAGE_SECONDS, HelperDiedError, HelperPool
 from vlmkit.jobs.runtime import Runtime
-from vlmkit.outputs.documents import decode_page
 from vlmkit.outputs.results import PageResult
 from vlmkit.pages.source import Source
 from vlmkit.preset import Preset
 
 log = logging.getLogger(__name__)
 
-RENDER_SECONDS = 300
+STEERED = "the model fell into a loop, and was taken back and steered past it"
 
 
 @dataclass(eq=False)
@@ -103,13 +103,13 @@ class Pipeline:
 
     async def _render(self, ticket: Ticket) -> None:
         page, family = ticket.page, self.runtime.engine.family
-        arguments = ticket.source, page.page_no, self._preset.sizing, family
-        rendered = await self.helpers.run(tasks.render, *arguments, seconds=RENDER_SECONDS)
+        arguments = ticket.source, page.page_no, self._preset, family
+        rendered = await self.helpers.run(tasks.render, *arguments, seconds=PAGE_SECONDS)
         ticket.rendered = rendered
         ticket.page = replace(
             page,
             geometry=rendered.geometry,
-            tiles=family.tile_count(rendered.geometry.image_size),
+            tiles=family.tile_count(rendered.geometry.upright_size),
             status="blank" if rendered.tiles is None else "ok",
         )
 
@@ -136,6 +136,7 @@ class Pipeline:
             steps=generation.steps,
             seconds=generation.seconds,
             confidence=generation.confidence,
+            warnings=(STEERED,) * (generation.detours > 0 and generation.stop_reason != "loop"),
         )
         if generation.stop_reason == "not_finite":
             precision = self.runtime.engine.device.precision
@@ -146,14 +147,13 @@ class Pipeline:
         assert rendered
         odds = self.runtime.engine.device.tuning.draft_odds
         drafter = Drafter(self.runtime.lexicon, rendered.text_layer, odds) if self._drafts else None
-        grid = self.runtime.engine.family.grid(rendered.geometry.image_size)
+        grid = self.runtime.engine.family.grid(rendered.geometry.upright_size)
         request = Request(self._preset, grid, rendered.tiles, drafter, ticket.cancelled)
+        request.printed = len(rendered.text_layer)
         del rendered  # leaves the engine free to drop the tiles
         self.runtime.engine.submit(request)
         return request.result.result()
 
     async def _decode(self, ticket: Ticket) -> None:
         if ticket.wants_document:
-            ticket.page = await self.helpers.run(
-                decode_page, ticket.page, ticket.source, self._preset
-            )
+            ticket.page = await decode(self.helpers, ticket.page, ticket.source, self._preset)

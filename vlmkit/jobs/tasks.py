@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from vlmkit.geometry import Geometry, Sizing
+from vlmkit.geometry import Geometry
 from vlmkit.models.family import Family, Tiles
 from vlmkit.outputs.documents import join_pages
 from vlmkit.outputs.files import write_outputs
 from vlmkit.outputs.results import PageResult, Result, Run
 from vlmkit.outputs.targets import Target
 from vlmkit.pages.source import Source
+from vlmkit.preset import Preset
 
 
 @dataclass
@@ -19,11 +20,13 @@ class Rendered:
     text_layer: str
 
 
-def render(source: Source, page_no: int, sizing: Sizing, family: Family) -> Rendered:
+def render(source: Source, page_no: int, preset: Preset, family: Family) -> Rendered:
     with source.open() as pages:
-        page = pages.render(page_no, sizing)
-        tiles = None if page.is_blank else family.tile(page.image)
-        return Rendered(page.geometry, tiles, pages.text(page_no))
+        page = pages.render(page_no, preset.sizing)
+        if page.is_blank:
+            return Rendered(page.geometry, None, "")
+        page = page.turned(preset.turn)
+        return Rendered(page.geometry, family.tile(page.upright()), pages.text(page_no))
 
 
 def join(run: Run, pages: list[PageResult], source: Source) -> Result:

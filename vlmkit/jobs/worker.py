@@ -14,12 +14,13 @@ import anyio
 from PIL import Image
 
 from vlmkit.catalog import DEFAULT_PRESET, as_preset
-from vlmkit.errors import InputError, SetupError
+from vlmkit.errors import SetupError, naming
 from vlmkit.jobs import tasks
-from vlmkit.jobs.pipeline import RENDER_SECONDS, Pipeline, Ticket
+from vlmkit.jobs.helpers import PAGE_SECONDS
+from vlmkit.jobs.pipeline import Pipeline, Ticket
 from vlmkit.jobs.runtime import load_runtime
 from vlmkit.outputs.results import PageResult, Result
-from vlmkit.pages.images import as_shown
+from vlmkit.pages.images import as_shown, shown_size
 from vlmkit.pages.source import Selection, Source
 from vlmkit.preset import Preset
 from vlmkit.settings import Settings, load_settings
@@ -96,18 +97,10 @@ class Worker:
         log_geometry(ticket.page)
         return ticket.page
 
-    async def _page_numbers(self, source: Source, pages: PageNumbers) -> list[int]:
-        try:
-            return await self._pipeline.helpers.run(
-                source.page_numbers, Selection(pages), seconds=RENDER_SECONDS
-            )
-        except SetupError:
-            raise
-        except Exception as error:
-            raise InputError(f"{source.name}: {error}") from error
-
     async def _pages(self, source: Source, pages: PageNumbers) -> AsyncGenerator[PageResult, None]:
-        numbers = iter(await self._page_numbers(source, pages))
+        selection, helpers = Selection(pages), self._pipeline.helpers
+        with naming(source.name):
+            numbers = iter(await helpers.run(source.page_numbers, selection, seconds=PAGE_SECONDS))
         window = LOOKAHEAD * self.runtime.engine.batch_size
         tickets: deque[Ticket] = deque()
         try:
@@ -139,7 +132,7 @@ class Worker:
 
 def _store(source: bytes | Image.Image, path: Path) -> None:
     if isinstance(source, Image.Image):
-        as_shown(source).save(path, "BMP")
+        as_shown(source).resize(shown_size(source)).save(path, "BMP")
     else:
         path.write_bytes(source)
 

@@ -128,6 +128,9 @@ def _predict(graph: "Graph", x: "Value", shape: DecoderShape) -> None:
     logits = graph.linear(x, head / shape.logits_scaling, dtype="float32")
     best = graph.op("ArgMax", logits, dtype="int64", axis=1)
     # Not ReduceMax, which on CUDA takes longer than the rest of the pass.
-    odds = graph.op("GatherElements", graph.op("Softmax", logits), best, axis=1)
+    spectrum = graph.op("Softmax", logits)
+    odds = graph.op("GatherElements", spectrum, best, axis=1)
+    # Fetched only to leave a loop.
+    graph.output("spectrum", spectrum, "float32", ["wanted", len(head)])
     graph.output("best", graph.reshape(best, -1), "int64", ["wanted"])
     graph.output("odds", graph.reshape(odds, -1), "float32", ["wanted"])

@@ -1,61 +1,69 @@
 """From raw markup to documents: one for each page, then one for the whole source."""
 
+import math
 from dataclasses import replace
 from pathlib import PurePath
 
 from docling_core.types.doc import DoclingDocument, ImageRef
 
-from vlmkit.geometry import Box, Sizing
+from vlmkit.geometry import Box, Geometry, Sizing
 from vlmkit.markup.page import read_page
-from vlmkit.markup.reading import Reading
 from vlmkit.outputs.results import PageResult, Status
+from vlmkit.outputs.verdict import Flaw, judge_markup, judge_text, judge_unread
+from vlmkit.pages.lettering import EDGE
+from vlmkit.pages.page import PageImage, Pages
 from vlmkit.pages.source import Source
 from vlmkit.preset import Preset
+from vlmkit.proof.blocks import boxes_of
+from vlmkit.proof.check import TextCheck
+from vlmkit.proof.page import proofread
 
-ROOT_TAGS = {"doctags": "<doctag>", "doclang": "<doclang>"}
-CUT_SHORT = {
-    "max_new_tokens": "the output was cut off at max_new_tokens",
-    "context": "the output was cut off at the end of the model's context",
-    "loop": "the model fell into a loop and was stopped",
-}
+WORST_FIRST: tuple[Status, ...] = ("failed", "partial", "ok")
+SPARSE_WORDS = 30
+"""A text layer with fewer may be just a stamp on a scan."""
 
 
 def decode_page(page: PageResult, source: Source, preset: Preset) -> PageResult:
-    """Give a page its document, and the status that its markup earns."""
-    if page.geometry is None:
+    """Give a page its document, and the status that this earns."""
+    if (geometry := page.geometry) is None:
         return page
-    reading = read_page(page.raw, preset, page.page_no, page.geometry)
-    _crop_pictures(reading.document, source, page.page_no, preset)
-    status, problem = _judge(page, reading, preset) if page.status == "ok" else (page.status, None)
-    warnings = (*page.warnings, *filter(None, [problem]), *reading.warnings)
-    return replace(page, document=reading.document, status=status, warnings=warnings)
-
-
-def _judge(page: PageResult, reading: Reading, preset: Preset) -> tuple[Status, str | None]:
-    for name, root in ROOT_TAGS.items():
-        if name != preset.format and page.raw.lstrip().startswith(root):
-            return "failed", f'the model wrote {name}; set format = "{name}" in the preset'
-    if not reading.has_tags:
-        return "failed", f"the model wrote no {preset.format} markup"
-    if page.stop_reason in CUT_SHORT:
-        return "partial", CUT_SHORT[page.stop_reason]
-    if not reading.is_whole:
-        return "partial", "the markup ends with elements still open"
-    # A task prompt, such as "<doclang> [<table>]", may rightly find nothing.
-    if not reading.document.body.children and "[<" not in preset.prompt:
-        return "partial", "the page is not blank, but the model found nothing on it"
-    return "ok", None
-
-
-def _crop_pictures(document: DoclingDocument, source: Source, page_no: int, preset: Preset) -> None:
-    pictures = [picture for picture in document.pictures if picture.prov]
-    if not pictures:
-        return
+    reading = read_page(page.raw, preset, page.page_no, geometry)
+    document, check = reading.document, None
+    if page.status != "ok":
+        return replace(page, document=document)
+    flaws = list(judge_markup(page, reading, preset))
     with source.open() as pages:
-        page = pages.render(page_no, Sizing(preset.images_scale))
+        if preset.reads_all and all(flaw.status != "failed" for flaw in flaws):
+            check, more = _check(document, pages, page.page_no, geometry, preset)
+            flaws += more
+        if any(picture.prov for picture in document.pictures):
+            shown = pages.render(page.page_no, Sizing(preset.images_scale))
+            _crop_pictures(document, shown.turned(geometry.turn))
+    flaws.sort(key=lambda flaw: WORST_FIRST.index(flaw.status))
+    warnings = (*(flaw.message for flaw in flaws), *page.warnings, *reading.warnings)
+    status = flaws[0].status if flaws else "ok"
+    return replace(page, document=document, text_check=check, status=status, warnings=warnings)
+
+
+def _check(
+    document: DoclingDocument, pages: Pages, page_no: int, geometry: Geometry, preset: Preset
+) -> tuple[TextCheck | None, list[Flaw]]:
+    """Compare the document with the text layer, and with the ink where that says too little."""
+    layer = pages.layer(page_no)
+    check = proofread(document, layer, geometry, preset.text) if layer else None
+    flaws = list(judge_text(check)) if check else []
+    if not check or check.layer != "trusted" or check.words < SPARSE_WORDS:
+        shown = pages.render(page_no, Sizing(math.inf, EDGE)).turned(geometry.turn)
+        flaws += judge_unread(shown.lettering_outside(boxes_of(document)))
+    if document.pictures and not (document.texts or document.tables):
+        flaws.append(Flaw("ok", "the model found pictures, but no text"))
+    return check, flaws
+
+
+def _crop_pictures(document: DoclingDocument, page: PageImage) -> None:
     dpi = max(1, round(72 * page.geometry.effective_scale[0]))
-    for picture in pictures:
-        if crop := page.crop(Box(*picture.prov[0].bbox.as_tuple())):
+    for picture in document.pictures:
+        if picture.prov and (crop := page.crop(Box(*picture.prov[0].bbox.as_tuple()))):
             picture.image = ImageRef.from_pil(crop, dpi)
 
 

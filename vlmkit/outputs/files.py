@@ -21,6 +21,7 @@ from PIL import Image
 
 from vlmkit.errors import VlmkitError
 from vlmkit.geometry import Sizing
+from vlmkit.outputs.markdown import to_markdown
 from vlmkit.outputs.overlay import draw_overlay
 from vlmkit.outputs.results import Result
 from vlmkit.outputs.targets import DOCUMENT_SUFFIXES, REPORT, Target
@@ -29,10 +30,12 @@ from vlmkit.pages.source import Source
 Files = Iterator[tuple[str, str | bytes]]
 """Suffixes of the target's stem, each with its content."""
 
+# Printed to a terminal, a file must not steer it. Unicode has a picture for most controls.
+_CONTROLS = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n"}
+_CONTROLS |= dict.fromkeys(range(0x7F, 0xA0), 0xFFFD)
 _DOCTAGS = DocTagsParams(traverse_pictures=True)
 _HTML = HTMLParams(image_mode=ImageRefMode.EMBEDDED, traverse_pictures=True)
 EXPORTS: dict[str, Callable[[DoclingDocument], str]] = {
-    "json": lambda d: d.model_dump_json(by_alias=True, exclude_none=True, indent=2),
     "html": lambda d: HTMLDocSerializer(doc=_spell_out_forms(d), params=_HTML).serialize().text,
     "text": lambda d: _spell_out_forms(d).export_to_text(traverse_pictures=True) + "\n",
     "doctags": lambda d: DocTagsDocSerializer(doc=d, params=_DOCTAGS).serialize().text,
@@ -74,8 +77,11 @@ def _files(result: Result, source: Source, target: Target) -> Files:
     # First, because it marks the other files as outputs, which are then not taken for inputs.
     yield REPORT, json.dumps(result.report(), indent=2) + "\n"
     for name in target.formats:
-        if name in EXPORTS:
-            yield DOCUMENT_SUFFIXES[name], EXPORTS[name](result.document)
+        if name == "json":
+            document = result.document.model_dump_json(by_alias=True, exclude_none=True, indent=2)
+            yield DOCUMENT_SUFFIXES[name], document
+        elif name in EXPORTS:
+            yield DOCUMENT_SUFFIXES[name], EXPORTS[name](result.document).translate(_CONTROLS)
         elif name == "md":
             yield from _markdown(result.document, target.stem.name)
         elif name == "raw":
@@ -86,19 +92,13 @@ def _files(result: Result, source: Source, target: Target) -> Files:
 
 def _markdown(document: DoclingDocument, stem: str) -> Files:
     """Markdown, after the picture files that it links to."""
-    pictures = [picture.model_copy() for picture in document.pictures]
-    for number, picture in enumerate(pictures, 1):
+    linked = _spell_out_forms(document.model_copy(deep=True))
+    for number, picture in enumerate(linked.pictures, 1):
         if picture.image:
             suffix = f".pictures/page-{picture.prov[0].page_no}-{number}.png"
             yield suffix, base64.b64decode(str(picture.image.uri).partition(",")[2])
-            picture.image = picture.image.model_copy(update={"uri": Path(stem + suffix)})
-    linked = _spell_out_forms(document.model_copy(update={"pictures": pictures}))
-    markdown = linked.export_to_markdown(
-        image_mode=ImageRefMode.REFERENCED,
-        traverse_pictures=True,
-        include_picture_classification=False,
-    )
-    yield DOCUMENT_SUFFIXES["md"], markdown + "\n"
+            picture.image.uri = Path(stem + suffix)
+    yield DOCUMENT_SUFFIXES["md"], to_markdown(linked).translate(_CONTROLS) + "\n"
 
 
 def _spell_out_forms(document: DoclingDocument) -> DoclingDocument:

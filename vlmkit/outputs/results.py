@@ -1,10 +1,11 @@
 """What a conversion returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from vlmkit.geometry import Geometry
 from vlmkit.preset import Preset, Route
+from vlmkit.proof.check import TextCheck
 
 if TYPE_CHECKING:
     from docling_core.types.doc import DoclingDocument
@@ -43,6 +44,10 @@ class PagePlan:
         return self.geometry.limited_by if self.geometry else None
 
     @property
+    def turn(self) -> int:
+        return self.geometry.turn if self.geometry else 0
+
+    @property
     def is_reduced(self) -> bool:
         """Whether the model sees less detail than the source and the nominal scale would give."""
         return self.limited_by in ("max_size", "max_pixels")
@@ -66,9 +71,10 @@ class PagePlan:
         (width, height), (x, y) = self.geometry.image_size, self.geometry.effective_scale
         limit = f" (limited by {self.limited_by})" if self.limited_by else ""
         tiles = f", {self.tiles} tile{'s' * (self.tiles > 1)}" if self.tiles else ""
+        turn = f", turned by {self.turn} degrees" if self.turn else ""
         return (
             f"scale {self.nominal_scale:g} nominal, {x:.4f} x {y:.4f} effective{limit}, "
-            f"{width} x {height} px{tiles}"
+            f"{width} x {height} px{tiles}{turn}"
         )
 
 
@@ -84,6 +90,8 @@ class PageResult(PagePlan):
     seconds: float = 0.0
     confidence: float | None = None
     warnings: tuple[str, ...] = ()
+    text_check: TextCheck | None = None
+    """How the document compares with the text layer; None for a page that has none."""
     document: "DoclingDocument | None" = field(default=None, repr=False)
     """This page alone."""
 
@@ -101,6 +109,8 @@ class PageResult(PagePlan):
             "seconds": round(self.seconds, 3),
             "confidence": self.confidence and round(self.confidence, 4),
             "warnings": list(self.warnings),
+            "turn": self.turn,
+            "text_check": self.text_check and asdict(self.text_check),
         }
 
 

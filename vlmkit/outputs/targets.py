@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from vlmkit.errors import InputError, SetupError
-from vlmkit.pages.source import SUFFIXES
+from vlmkit.pages.source import SUFFIXES, is_convertible
 from vlmkit.validation import suggest
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ def find_inputs(inputs: Iterable[Path]) -> dict[Path, Path]:
     """Each file once, with its path below the folder that it was found in."""
     found: dict[Path, tuple[Path, Path]] = {}
     for given in inputs:
-        files = list(walk(given, _note_stray)) if given.is_dir() else [given]
+        files = list(walk(given, _is_misnamed)) if given.is_dir() else [given]
         if not files:
             raise SetupError(f"{given} holds no PDFs or images")
         for file in files:
@@ -81,8 +81,11 @@ def find_inputs(inputs: Iterable[Path]) -> dict[Path, Path]:
     return dict(found.values())
 
 
-def walk(folder: Path, on_stray: Callable[[Path], None]) -> Iterator[Path]:
-    """A folder's PDFs and images, without hidden files and vlmkit's own outputs."""
+def walk(folder: Path, also: Callable[[Path], bool]) -> Iterator[Path]:
+    """A folder's PDFs and images, without hidden files and vlmkit's own outputs.
+
+    `also` decides on files with other extensions.
+    """
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:
@@ -91,15 +94,15 @@ def walk(folder: Path, on_stray: Callable[[Path], None]) -> Iterator[Path]:
         if path.name.startswith(".") or _is_output(path):
             continue
         if path.is_dir() and not path.is_symlink():
-            yield from walk(path, on_stray)
-        elif path.suffix.lower() in SUFFIXES:
+            yield from walk(path, also)
+        elif path.suffix.lower() in SUFFIXES or also(path):
             yield path
-        else:
-            on_stray(path)
 
 
-def _note_stray(path: Path) -> None:
-    log.info("%s: skipped, as it is not a PDF or an image", path)
+def _is_misnamed(path: Path) -> bool:
+    if not (is_wanted := is_convertible(path)):
+        log.info("%s: skipped, as it is not a PDF or an image", path)
+    return is_wanted
 
 
 def _is_output(path: Path) -> bool:

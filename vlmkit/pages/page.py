@@ -1,34 +1,44 @@
 """A rendered page, and what every kind of file offers."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, Protocol, Self
 
 from PIL import Image
 
-from vlmkit.geometry import Box, Geometry, Sizing
-
-BLANK_CONTRAST = 8
-"""A page whose channels each span no more levels than this shows nothing."""
+from vlmkit.geometry import Box, Geometry, Sizing, Turn
+from vlmkit.pages.ink import Ink
+from vlmkit.pages.layer import TextLayer
+from vlmkit.pages.lettering import count_lettering, find_turn
 
 
 @dataclass(frozen=True)
 class PageImage:
     image: Image.Image
+    """As a viewer shows the page, whichever way its text runs."""
     geometry: Geometry
 
     @property
     def is_blank(self) -> bool:
-        histogram = self.image.histogram()
-        channels = (histogram[start : start + 256] for start in (0, 256, 512))
-        levels = ([level for level, count in enumerate(channel) if count] for channel in channels)
-        return all(used[-1] - used[0] <= BLANK_CONTRAST for used in levels)
+        return Ink.find(self.image, self.geometry.page_size).is_blank
+
+    def lettering_outside(self, boxes: Iterable[Box]) -> int:
+        pixels = map(self.geometry.page_to_pixels, boxes)
+        return count_lettering(self.image, pixels, self.geometry.turn)
+
+    def turned(self, turn: Turn | Literal["auto"]) -> Self:
+        found = find_turn(self.image) if turn == "auto" else turn
+        return replace(self, geometry=replace(self.geometry, turn=found))
+
+    def upright(self) -> Image.Image:
+        return self.image.rotate(-self.geometry.turn, expand=True)
 
     def crop(self, box: Box) -> Image.Image | None:
-        """The part that shows this box on the page, unless it has no area."""
+        """The part that shows this box on the page, upright, unless it has no area."""
         left, top, right, bottom = map(round, self.geometry.page_to_pixels(box))
-        return (
-            self.image.crop((left, top, right, bottom)) if left < right and top < bottom else None
-        )
+        if left >= right or top >= bottom:
+            return None
+        return self.image.crop((left, top, right, bottom)).rotate(-self.geometry.turn, expand=True)
 
 
 class Pages(Protocol):
@@ -38,4 +48,5 @@ class Pages(Protocol):
     def plan(self, page_no: int, sizing: Sizing) -> Geometry: ...
     def render(self, page_no: int, sizing: Sizing) -> PageImage: ...
     def text(self, page_no: int) -> str: ...
+    def layer(self, page_no: int) -> TextLayer | None: ...
     def close(self) -> None: ...

@@ -1,43 +1,51 @@
 """PDF files, through PDFium. It is not thread-safe, so the worker calls it in helper processes."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import pypdfium2
 from pypdfium2.raw import FPDF_ERR_PASSWORD
 
-from vlmkit.errors import InputError
+from vlmkit.errors import InputError, PasswordError
 from vlmkit.geometry import Geometry, Sizing
+from vlmkit.pages.layer import TextLayer
 from vlmkit.pages.page import PageImage
+from vlmkit.pages.pdf_layer import read_layer
 
 LINE_END_HYPHEN = "\ufffe"
 
 
 class PdfPages:
     def __init__(self, path: Path, password: str | None) -> None:
+        self._path, self._password = path, password
         try:
             self._pdf = pypdfium2.PdfDocument(path, password=password)
         except pypdfium2.PdfiumError as error:
             if error.err_code != FPDF_ERR_PASSWORD:
                 raise InputError("the PDF is damaged or cut short") from error
             hint = "the password is wrong" if password else "set --password or VLMKIT_PASSWORD"
-            raise InputError(f"the PDF is encrypted: {hint}") from error
+            raise PasswordError(f"the PDF is encrypted: {hint}") from error
         self._pdf.init_forms()  # without this, filled fields render blank
 
     def __len__(self) -> int:
         return len(self._pdf)
 
     def plan(self, page_no: int, sizing: Sizing) -> Geometry:
-        return sizing.plan(self._page(page_no).get_size(), is_image=False)
+        return sizing.plan(self._size(self._page(page_no), page_no), is_image=False)
 
     def render(self, page_no: int, sizing: Sizing) -> PageImage:
         page = self._page(page_no)
-        scale, limit = sizing.fit(page.get_size(), is_image=False)
-        image = page.render(scale=scale).to_pil().convert("RGB")
-        return PageImage(image, Geometry(page.get_size(), image.size, sizing.scale, limit))
+        size = self._size(page, page_no)
+        scale, limit = sizing.fit(size, is_image=False)
+        image = page.render(scale=scale * self._unit(page_no)).to_pil().convert("RGB")
+        return PageImage(image, Geometry(size, image.size, sizing.scale, limit))
 
     def text(self, page_no: int) -> str:
         text: str = self._page(page_no).get_textpage().get_text_range()
         return text.replace(LINE_END_HYPHEN, "")
+
+    def layer(self, page_no: int) -> TextLayer | None:
+        return read_layer(self._page(page_no), self._unit(page_no))
 
     def close(self) -> None:
         self._pdf.close()
@@ -47,3 +55,27 @@ class PdfPages:
             return self._pdf[page_no - 1]
         except pypdfium2.PdfiumError as error:
             raise InputError(f"page {page_no} is damaged") from error
+
+    def _size(self, page: pypdfium2.PdfPage, page_no: int) -> tuple[float, float]:
+        (width, height), unit = page.get_size(), self._unit(page_no)
+        if not width * height:
+            raise InputError(f"page {page_no} has no area")
+        return width * unit, height * unit
+
+    def _unit(self, page_no: int) -> float:
+        status = self._path.stat()
+        units = _user_units(self._path, self._password, (status.st_size, status.st_ctime_ns))
+        return units.get(page_no, 1.0)
+
+
+@lru_cache(64)
+def _user_units(path: Path, password: str | None, version: object) -> dict[int, float]:
+    """The points in one unit of each page that sets /UserUnit, which PDFium cannot tell."""
+    import pikepdf  # slow to import
+
+    try:
+        with pikepdf.open(path, password=password or "", inherit_page_attributes=False) as pdf:
+            units = {n: page.obj.get("/UserUnit") for n, page in enumerate(pdf.pages, 1)}
+            return {n: float(unit) for n, unit in units.items() if unit and float(unit) > 0}
+    except (pikepdf.PdfError, pikepdf.PasswordError, TypeError):
+        return {}  # PDFium reads some damaged files that qpdf gives up on

@@ -1,12 +1,12 @@
 """A file to convert, and the choice of its pages."""
 
 import re
+import stat
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import UnidentifiedImageError
 from pydantic import SecretStr
 
 from vlmkit.errors import InputError, SetupError
@@ -15,7 +15,25 @@ from vlmkit.pages.page import Pages
 from vlmkit.pages.pdf import PdfPages
 
 SUFFIXES = {".pdf", ".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
-"""What is picked up from a folder. A file named outright is known by its content."""
+MAX_BYTES = 16 * 2**30
+MAX_PAGES = 100_000
+
+_IMAGE = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM.{12}[\x0c(48@l|]\0\0\0", re.DOTALL
+)
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(1024)
+
+
+def is_convertible(path: Path) -> bool:
+    """Whether a file starts as a PDF or an image does, whatever its name."""
+    with suppress(OSError):
+        head = _head(path) if path.is_file() else b""
+        return head.startswith(b"%PDF-") or bool(_IMAGE.match(head))
+    return False
 
 
 @dataclass(frozen=True)
@@ -31,14 +49,17 @@ class Source:
             with closing(self._reader()) as pages:
                 yield pages
         except OSError as error:
-            raise InputError(error.strerror or f"the image is damaged: {error}") from error
+            raise InputError(error.strerror) from error
 
     def _reader(self) -> Pages:
-        try:
+        status = self.path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError("not an ordinary file. Save it to disk first.")
+        if status.st_size > MAX_BYTES:
+            raise InputError(f"the file is larger than the limit of {MAX_BYTES >> 30} GiB")
+        head = _head(self.path)
+        if _IMAGE.match(head):
             return ImagePages(self.path)
-        except UnidentifiedImageError:
-            with self.path.open("rb") as file:
-                head = file.read(1024)
         if b"%PDF-" in head:
             return PdfPages(self.path, self.password.get_secret_value() if self.password else None)
         kinds = ", ".join(FORMATS)
@@ -47,6 +68,8 @@ class Source:
     def page_numbers(self, selection: "Selection") -> list[int]:
         with self.open() as pages:
             count = len(pages)
+        if count > MAX_PAGES:
+            raise InputError(f"the file has {count:,} pages, and the limit is {MAX_PAGES:,}")
         numbers = [number for number in range(1, count + 1) if number in selection]
         if not numbers:
             raise InputError(f"none of the pages asked for exists; the last is page {count}")

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from vlmkit.catalog import DEFAULT_PRESET, as_preset
-from vlmkit.errors import InputError, VlmkitError
-from vlmkit.jobs.helpers import Helper
+from vlmkit.errors import InputError, naming
+from vlmkit.jobs.helpers import PAGE_SECONDS, Helper
 from vlmkit.models.library import Library, Model
+from vlmkit.outputs.results import PageResult, Run
 from vlmkit.outputs.targets import Target, check_writable, find_inputs, stem_choices
 from vlmkit.pages.source import Selection, Source
 from vlmkit.preset import Preset
 from vlmkit.queue import jobs
 from vlmkit.queue.jobs import Job
 from vlmkit.queue.lease import Lease
-from vlmkit.queue.plan import Plan, Snapshot
+from vlmkit.queue.plan import Plan, Snapshot, load_record
 from vlmkit.queue.store import Store
 from vlmkit.settings import Settings, load_settings
 
@@ -113,12 +114,9 @@ class Queue:
         if not (self._helper and self._helper.is_alive):
             self._helper = Helper()
         source = Source(str(file), file.resolve(), self.settings.password)
-        try:
-            return Snapshot.take(source.path), self._helper.call(
-                source.page_numbers, Selection(pages)
-            )
-        except VlmkitError as error:
-            raise InputError(f"{file}: {error}") from error
+        with naming(file):
+            numbers = self._helper.call(source.page_numbers, Selection(pages), seconds=PAGE_SECONDS)
+            return Snapshot.take(source.path), numbers
 
     async def work(self, *, until_empty: bool = False, observer: "Observer | None" = None) -> None:
         """Read pages and write outputs until cancelled, or until no job is open."""
@@ -126,6 +124,7 @@ class Queue:
         from vlmkit.queue.runner import Observer, Runner
 
         require_device(self.settings)
+        self._helper = None
         runner = Runner(Lease(self._store, self._scope), self.settings, observer or Observer())
         await runner.run(until_empty=until_empty, is_strict=bool(self._scope))
 
@@ -136,6 +135,12 @@ class Queue:
         if self.is_worked():
             return found
         return [replace(job, state="queued") if job.is_open else job for job in found]
+
+    def stored(self, job: int) -> list[tuple[PageResult, Run]]:
+        """The pages of a job that have been read, as the model left them, and what read each."""
+        with self._store.transaction(writes=False) as db:
+            plan = jobs.plan_of(db, job)
+            return [load_record(record, plan) for record in jobs.records(db, plan)]
 
     def is_worked(self) -> bool:
         with self._store.transaction(writes=False) as db:

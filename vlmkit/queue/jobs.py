@@ -56,6 +56,12 @@ def plan_of(db: Connection, job: int) -> Plan:
     return Plan.load(_row(db, job)["plan"])
 
 
+def records(db: Connection, plan: Plan) -> list[str]:
+    """Those of a plan's pages that are stored, in order."""
+    query, reading = "SELECT record FROM results WHERE reading = ? AND page_no = ?", plan.reading
+    return [record for n in plan.pages for (record,) in db.execute(query, [reading, n])]
+
+
 def name_outputs(db: Connection, plan: Plan, stems: Iterable[Path]) -> Plan:
     """Give a plan the first of these stems that belongs to no other source."""
     path, content = json.dumps(plan.file.path), plan.file.content

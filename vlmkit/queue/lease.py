@@ -150,9 +150,7 @@ class Lease:
             take = "UPDATE jobs SET writer = ?, state = 'running' WHERE id = ?"
             db.execute(take, [self._id, row["id"]])
             plan = Plan.load(row["plan"])
-            one = "SELECT record FROM results WHERE reading = ? AND page_no = ?"
-            records = [db.execute(one, [row["reading"], n]).fetchone()[0] for n in plan.pages]
-            return row["id"], row["setbacks"], plan, records
+            return row["id"], row["setbacks"], plan, jobs.records(db, plan)
 
     def finish_writing(self, job: int, state: State, error: str | None) -> None:
         with self._store.transaction() as db:

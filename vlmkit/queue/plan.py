@@ -73,7 +73,10 @@ class Plan:
 
     @property
     def fingerprint(self) -> str:
-        return _digest([self.model_revision, self.preset.model_dump(include=READING_FIELDS)])
+        fields = self.preset.model_dump(include=READING_FIELDS)
+        # Stored pages are found by this, so a field that format 1 lacks counts only when it is set.
+        fields |= self.preset.model_dump(include={"turn"}, exclude_defaults=True)
+        return _digest([self.model_revision, fields])
 
     @property
     def reading(self) -> str:
@@ -100,9 +103,8 @@ class Plan:
 
 def dump_record(page: PageResult, run: Run) -> str:
     """A page as the model left it, and what ran the model."""
-    stored = {
-        key: value for key, value in asdict(page).items() if key not in ("source", "document")
-    }
+    derived = "source", "document", "text_check"
+    stored = {key: value for key, value in asdict(page).items() if key not in derived}
     machine = {key: getattr(run, key) for key in ("device", "provider", "precision")}
     return json.dumps({"page": stored, "run": machine})
 

@@ -11,9 +11,9 @@ import anyio
 
 from vlmkit.errors import InputError, SetupError, VlmkitError, plain_errors
 from vlmkit.jobs import tasks
+from vlmkit.jobs.guarded import decode
 from vlmkit.jobs.helpers import HelperPool
 from vlmkit.jobs.worker import Worker
-from vlmkit.outputs.documents import decode_page
 from vlmkit.outputs.files import remove_scratch_files
 from vlmkit.outputs.results import PageResult, Run
 from vlmkit.queue.jobs import State
@@ -196,8 +196,8 @@ class Runner:
         source = plan.source(self._settings.password)
         stored = [load_record(record, plan) for record in records]
         run: Run = stored[-1][1]
-        arguments = [(page, source, plan.preset) for page, _ in stored]
-        pages = await self._helpers.map(decode_page, arguments)
+        work = partial(decode, self._helpers, source=source, preset=plan.preset)
+        pages = await self._helpers.map(work, [page for page, _ in stored])
         await self._helpers.run(tasks.write, run, pages, source, plan.target)
         self._observer.job_written(plan, pages)
         return pages

@@ -43,7 +43,8 @@ class _Arrivals:
     def scan(self) -> dict[Path, Path]:
         """The files that have come to rest since they were last taken."""
         now, pending, ready = time.monotonic(), {}, {}
-        for file in walk(self._folder, lambda stray: None):
+        # Other names are left alone, since downloads arrive as a.pdf.part and the like.
+        for file in walk(self._folder, lambda other: False):
             with suppress(OSError):  # it may be renamed at any moment
                 status = file.stat()
                 stamp = status.st_size, status.st_mtime_ns

@@ -1,0 +1,197 @@
+"""Markup with known faults, against PDFs with known text."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from reportlab.lib.utils import ImageReader
+from reportlab.pdfgen.canvas import Canvas
+
+from scripts.wrong_layers import WRONG_LAYERS
+from vlmkit import PageResult, load_preset
+from vlmkit.outputs.documents import decode_page
+from vlmkit.pages.source import Source
+
+FIRST = [
+    "Barges carry quartz and zinc down the river from the mines",
+    "to the harbour, where 1,750 tonnes are weighed every week",
+    "before the next ship leaves for the southern islands.",
+]
+SECOND = [
+    "The harbour master keeps a ledger of every cargo that passes,",
+    "and sends a copy to the capital at the end of each month.",
+]
+THIRD = ["Storms close the channel for about twelve days in a normal winter."]
+ONE, TWO, THREE = (" ".join(lines) for lines in (FIRST, SECOND, THIRD))
+BOXES = [(48, 90, 400, 132), (48, 190, 400, 218), (48, 290, 420, 304)]
+
+
+@pytest.fixture
+def draw():
+    """A page of 500 points, so that the grid's cells are points."""
+
+    def draw(more=lambda canvas: None):
+        canvas = Canvas("page.pdf", (500, 500))
+        for top, lines in ((400, FIRST), (300, SECOND), (200, THIRD)):
+            for number, line in enumerate(lines):
+                canvas.drawString(50, top - 14 * number, line)
+        more(canvas)
+        canvas.save()
+        return Path("page.pdf")
+
+    return draw
+
+
+def element(text, box, tag="text"):
+    return f"<{tag}>{''.join(f'<loc_{value}>' for value in box)}{text}</{tag}>"
+
+
+def markup(*texts):
+    return "".join(element(text, box) for text, box in zip(texts, BOXES, strict=False) if text)
+
+
+def read(pdf, elements, preset="granite-docling", **overrides):
+    preset, source = load_preset(preset, **overrides), Source(pdf.name, pdf)
+    with source.open() as pages:
+        page = PageResult(pdf.name, 1, pages.plan(1, preset.sizing), raw=elements)
+    page = decode_page(page, source, preset)
+    assert page.raw == elements
+    items = (item for item, _ in page.document.iterate_items())
+    return page, [item.text for item in items if hasattr(item, "text")]
+
+
+FAULTS = {
+    "misspelling": markup(
+        ONE.replace("weighed", "weighted"), TWO.replace("ledger", "lodger"), THREE
+    ),
+    "dropped words": markup(ONE.replace(" every week before the next ship", ""), TWO, THREE),
+    "dropped ending": markup(ONE.replace(" for the southern islands", ""), TWO, THREE),
+    "dropped start": markup(ONE.removeprefix("Barges carry "), TWO, THREE),
+    "invented words": markup(ONE, TWO.replace("a copy", "a copy by special courier"), THREE),
+    "skipped first": markup("", TWO, THREE),
+    "skipped middle": markup(ONE, "", THREE),
+    "skipped two": markup(ONE),
+    "repeated paragraph": markup(ONE, TWO, THREE) + element(TWO, BOXES[1]),
+    "paragraph on bare paper": markup(ONE, TWO, THREE) + element(TWO, (48, 400, 400, 430)),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("text", ["auto", "pdf"])
+def test_faults_are_corrected(draw, fault, text):
+    page, texts = read(draw(), FAULTS[fault], text=text)
+    assert texts == [ONE, TWO, THREE]
+    assert (page.status, page.warnings, page.text_check.missed) == ("ok", (), ())
+    assert page.text_check.corrected > 0
+
+
+def test_a_restored_line_has_its_box(draw):
+    page, _ = read(draw(), markup(ONE, TWO))
+    assert page.document.texts[-1].prov[0].bbox.as_tuple() == pytest.approx(
+        (50, 291, 402, 303), abs=3
+    )
+
+
+def test_without_correction_faults_are_reported(draw):
+    written = ONE.replace("zinc", "zinc by steam and sail and oar")
+    page, texts = read(draw(), markup(written, "", THREE), text="model")
+    assert (texts, page.status) == ([written, THREE], "partial")
+    assert page.text_check.missed == (TWO,)
+    assert [len(passage.split()) for passage in page.text_check.invented] == [6]
+    assert page.warnings[0].startswith("24 words of the text layer are missing")
+
+
+@pytest.mark.parametrize("spoil", WRONG_LAYERS)
+def test_a_wrong_layer_changes_nothing(draw, spoil):
+    WRONG_LAYERS[spoil](draw(), "wrong.pdf")
+    page, texts = read(Path("wrong.pdf"), markup(ONE, TWO, THREE))
+    assert (texts, page.status) == ([ONE, TWO, THREE], "ok")
+
+
+@pytest.mark.parametrize("text", ["auto", "pdf", "model"])
+def test_redacted_text_is_never_given_away(draw, text):
+    def redact(canvas):
+        canvas.rect(45, 282, 400, 30, fill=1)
+        canvas.rect(50 + canvas.stringWidth("Storms close the "), 197, 43, 13, fill=1)
+
+    page, _ = read(draw(redact), markup(ONE, "", THREE.replace(" channel", "")), text=text)
+    everything = page.document.model_dump_json() + str(page.report())
+    assert ("ledger" in everything, "channel" in everything) == (False, False)
+
+
+def test_text_that_was_painted_over_and_replaced_stays_gone(draw):
+    def amend(canvas):
+        canvas.setFillColor("white")
+        canvas.rect(45, 195, 400, 20, stroke=0, fill=1)
+        canvas.setFillColor("black")
+        canvas.drawString(52, 202, amended)
+
+    amended = "Fog never closes the harbour, whatever the season or the year."
+    assert read(draw(amend), markup(ONE, TWO))[1] == [ONE, TWO, amended]
+
+
+def test_pdf_takes_even_an_invisible_layer(draw):
+    WRONG_LAYERS["invisible poor OCR"](draw(), "scan.pdf")
+    assert read(Path("scan.pdf"), markup(ONE, TWO, THREE))[0].text_check.layer == "hidden"
+    assert read(Path("scan.pdf"), markup(ONE, TWO, THREE), text="pdf")[1] != [ONE, TWO, THREE]
+
+
+def test_only_pdf_takes_the_layer_s_punctuation_and_case(draw):
+    written = markup(ONE.replace("harbour,", "Harbour;"), TWO, THREE)
+    assert "Harbour;" in read(draw(), written)[1][0]
+    assert read(draw(), written, text="pdf")[1] == [ONE, TWO, THREE]
+
+
+def test_formulas_are_left_alone(draw):
+    inline = ONE.replace("1,750", "$1{,}75 \\cdot 10^{3}$")
+    written = markup(inline, TWO) + element("S = c^{12}", BOXES[2], "formula")
+    assert read(draw(), written)[1] == [inline, TWO, "S = c^{12}"]
+
+
+def test_words_in_a_bitmap_are_not_taken_for_invented(draw):
+    picture = ImageReader(Image.effect_noise((20, 4), 90))
+    pdf = draw(lambda canvas: canvas.drawImage(picture, 50, 70, 200, 30))
+    page, texts = read(
+        pdf,
+        markup(ONE, TWO, THREE) + element("A stamp with seven words on it", (48, 400, 252, 430)),
+    )
+    assert (texts[-1], page.text_check.invented) == ("A stamp with seven words on it", ())
+
+
+def test_cells_and_inline_runs_are_corrected_in_place(draw):
+    cells = "<fcel>Storms close<fcel>the chanel for about twelve<fcel>days in a normal winter.<nl>"
+    page, _ = read(draw(), markup(ONE, TWO) + element(cells, BOXES[2], "otsl"))
+    assert page.document.tables[0].data.table_cells[1].text == "the channel for about twelve"
+
+    box = "".join(f'<location value="{value}"/>' for value in (48, 90, 420, 310))
+    written = f"{ONE} {TWO} {THREE}".replace("the river", "the <bold>rivor</bold>")
+    page, _ = read(draw(), f"<doclang><text>{box}{written}</text></doclang>", "granite-docling-v2")
+    assert "down the **river** from" in page.document.export_to_markdown()
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(*[st.integers(-40, 40)] * 4), min_size=3, max_size=3))
+def test_right_text_in_wrong_boxes_is_left_as_it_is(draw, shifts):
+    boxes = (
+        [a + b for a, b in zip(*pair, strict=True)] for pair in zip(BOXES, shifts, strict=True)
+    )
+    written = "".join(map(element, (ONE, TWO, THREE), boxes))
+    assert read(draw(), written)[1] == [ONE, TWO, THREE]
+
+
+def test_a_scan_s_unread_lettering_is_flagged(draw):
+    with Source("", draw()).open() as pages:
+        pages.render(1, load_preset("smoldocling").sizing).image.save("scan.png")
+    assert read(Path("scan.png"), markup(ONE, TWO, THREE))[0].warnings == ()
+    page, _ = read(Path("scan.png"), markup("", "", THREE))
+    assert (page.status, page.warnings[0][:18]) == ("partial", "there is lettering")
+    assert (
+        "no text" in read(Path("scan.png"), element("", (0, 0, 500, 500), "picture"))[0].warnings[0]
+    )
+
+
+def test_a_task_prompt_restores_nothing(draw):
+    page, texts = read(draw(), markup(ONE), prompt="<doclang> [<table>]")
+    assert (texts, page.status, page.text_check) == ([ONE], "ok", None)

@@ -1,0 +1,1 @@
+"""Proofreading a page's document against its text layer."""
