@@ -34,7 +34,7 @@ def test_a_loop_with_no_way_out_keeps_what_came_before(tmp_path, pdf):
     assert text.startswith(f"Hello{AGAIN}") and len(text) < 1000
 
 
-def test_a_page_may_repeat_itself_for_as_long_as_its_text_layer(tmp_path):
+def test_a_page_may_repeat_itself_where_its_text_layer_does(tmp_path):
     pdf = write_pdf(tmp_path / "long.pdf", lines=[AGAIN * 3] * 160)
     page, _ = convert(tmp_path, [*START, AGAIN, AGAIN, "</text>"], pdf)
     assert page.stop_reason == "context"

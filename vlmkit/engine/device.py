@@ -74,6 +74,8 @@ class Device:
         options.intra_op_num_threads = 1 if self.gpu else threads or self.threads
         # Sessions take turns, so one that has finished must leave the cores to the next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Attention's rows differ in length, so equal shares of them would not take equal time.
+        options.add_session_config_entry("session.dynamic_block_base", "4")
         # Shapes change with every pass, and a plan kept for each would only grow.
         options.enable_mem_pattern = False
         providers: list[Any] = [CPU]

@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import islice, pairwise
+from itertools import cycle, islice, pairwise
 from typing import NamedTuple
 
 from vlmkit.models.prompts import Vocabulary
@@ -192,6 +192,7 @@ class _Echo:
 
     def guesses(self) -> Guesses:
         run = self._run
-        for place in range(self._place, len(self._tokens)):
+        # What has just been repeated may well be repeated again.
+        for place in cycle(range(self._place, len(self._tokens))):
             yield self._tokens[place], self._odds[self._kinds[place]][run]
             run = min(run + 1, LONG_RUN)

@@ -19,7 +19,7 @@ from vlmkit.preset import Preset, Route
 
 StopReason = Literal["end", "stop", "max_new_tokens", "context", "loop", "not_finite"]
 LOOP_CHECK_EVERY = 256
-DETOURS = 4
+DETOURS = 3
 """How often a page is taken back to the start of a loop and steered another way."""
 
 _LOCATION_PART = re.compile(r"^\d+$|^<loc")
@@ -47,8 +47,8 @@ class Request:
     """Dropped once the model has seen them."""
     drafter: Drafter | None
     cancelled: threading.Event = field(default_factory=threading.Event)
-    printed: int = 0
-    """Characters in the text layer. A page may repeat itself for as long as that."""
+    text_layer: str = ""
+    """Tells a page that repeats itself from a loop."""
     result: Future[Generation] = field(default_factory=Future)
 
 
@@ -111,9 +111,7 @@ class Sequence:
         self._give_up()
 
     def _find_loop(self) -> Loop | None:
-        markup = self._vocabulary.decode(self._tokens)
-        loop = find_loop(markup)
-        return loop if loop and len(outline(markup)) > self.request.printed else None
+        return find_loop(self._vocabulary.decode(self._tokens), self.request.text_layer)
 
     def _go_back(self) -> None:
         """Return to where the model was least sure of starting to repeat itself."""

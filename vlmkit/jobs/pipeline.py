@@ -149,7 +149,7 @@ class Pipeline:
         drafter = Drafter(self.runtime.lexicon, rendered.text_layer, odds) if self._drafts else None
         grid = self.runtime.engine.family.grid(rendered.geometry.upright_size)
         request = Request(self._preset, grid, rendered.tiles, drafter, ticket.cancelled)
-        request.printed = len(rendered.text_layer)
+        request.text_layer = rendered.text_layer
         del rendered  # leaves the engine free to drop the tiles
         self.runtime.engine.submit(request)
         return request.result.result()
