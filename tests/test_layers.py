@@ -4,13 +4,13 @@ from tests.support import ROOT
 
 LAYERS = [
     *("errors", "geometry", "validation", "preset", "settings", "catalog", "pages", "models"),
-    *("engine", "markup", "proof", "outputs", "jobs", "queue", "cli"),
+    *("engine", "markup", "proof", "outputs", "jobs", "queue", "comparison", "authoring", "cli"),
 ]
 
 
 def test_imports_point_one_way():
     for index, layer in enumerate(LAYERS):
-        files = [*ROOT.glob(f"vlmkit/{layer}.py"), *ROOT.glob(f"vlmkit/{layer}/*.py")]
+        files = [*ROOT.glob(f"vlmkit/{layer}.py"), *ROOT.glob(f"vlmkit/{layer}/**/*.py")]
         source = "".join(file.read_text() for file in files)
         assert files
         assert set(re.findall(r"from vlmkit\.(\w+)", source)) <= set(LAYERS[: index + 1]), layer

@@ -9,6 +9,8 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from vlmkit.catalog import load_preset
+    from vlmkit.comparison.study import compare
+    from vlmkit.comparison.summary import Comparison
     from vlmkit.errors import InputError, SetupError, VlmkitError
     from vlmkit.jobs.blocking import convert
     from vlmkit.jobs.worker import Worker
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from vlmkit.settings import Settings
 
 __all__ = [
+    "Comparison",
     "InputError",
     "PageResult",
     "Preset",
@@ -27,11 +30,13 @@ __all__ = [
     "SetupError",
     "VlmkitError",
     "Worker",
+    "compare",
     "convert",
     "load_preset",
 ]
 
 _MODULES = {
+    "Comparison": "comparison.summary",
     "InputError": "errors",
     "PageResult": "outputs.results",
     "Preset": "preset",
@@ -41,6 +46,7 @@ _MODULES = {
     "SetupError": "errors",
     "VlmkitError": "errors",
     "Worker": "jobs.worker",
+    "compare": "comparison.study",
     "convert": "jobs.blocking",
     "load_preset": "catalog",
 }

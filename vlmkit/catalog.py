@@ -40,25 +40,20 @@ class Catalog:
         self, preset: str | Path, overrides: Mapping[str, Any]
     ) -> tuple[Preset, dict[str, Path | str]]:
         """A preset, and where each value that is not a default came from."""
-        file = self._find(preset)
+        file = self.find(preset)
         values: dict[str, Any] = {}
         origins: dict[str, Path | str] = {}
         layers: list[tuple[Path | str, dict[str, Any]]] = [*self._layers(file, ())]
         for origin, layer in [*layers, (OVERRIDE, dict(overrides))]:
-            if "model_path" in layer:
-                base = origin.parent if isinstance(origin, Path) else Path()
-                layer["model_path"] = _anchor(layer["model_path"], base)
-                # A revision belongs to the model that it was given for.
-                values.pop("revision", None)
-                origins.pop("revision", None)
-            values |= layer
+            _apply(values, layer, origin.parent if isinstance(origin, Path) else Path())
             origins |= dict.fromkeys(layer, origin)
+        origins = {key: origin for key, origin in origins.items() if key in values}
         try:
             return Preset.model_validate({"name": file.stem} | values), origins
         except ValidationError as error:
             raise explain(error, Preset, lambda key: origins.get(key, file)) from error
 
-    def _find(self, preset: str | Path, child: Path | None = None) -> Path:
+    def find(self, preset: str | Path, child: Path | None = None) -> Path:
         where = f"{child}: extends: " if child else ""
         path = Path(preset).expanduser()
         if path.suffix == ".toml" or path.name != preset:
@@ -89,7 +84,14 @@ class Catalog:
             return [(file, values)]
         if not isinstance(parent, str):
             raise SetupError(f"{file}: extends = {parent!r}: give one name or path, in quotes")
-        return [*self._layers(self._find(parent, file), (*children, file)), (file, values)]
+        return [*self._layers(self.find(parent, file), (*children, file)), (file, values)]
+
+
+def _apply(values: dict[str, Any], layer: dict[str, Any], base: Path) -> None:
+    if "model_path" in layer:
+        layer["model_path"] = _anchor(layer["model_path"], base)
+        values.pop("revision", None)  # it belongs to the model that it was given for
+    values |= layer
 
 
 def _anchor(model_path: object, base: Path) -> object:
@@ -104,6 +106,15 @@ def _anchor(model_path: object, base: Path) -> object:
 def load_preset(preset: str | Path = DEFAULT_PRESET, /, **overrides: Any) -> Preset:
     """The preset with this name or path, with any fields overridden."""
     return Catalog().resolve(preset, overrides)[0]
+
+
+def override(preset: Preset, changes: Mapping[str, Any], origin: str = OVERRIDE) -> Preset:
+    values = preset.model_dump()
+    _apply(values, dict(changes), Path())
+    try:
+        return Preset.model_validate(values)
+    except ValidationError as error:
+        raise explain(error, Preset, lambda key: origin) from error
 
 
 def as_preset(preset: Preset | str | Path, settings: Settings) -> Preset:

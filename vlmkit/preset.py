@@ -10,6 +10,7 @@ Format = Literal["doctags", "doclang"]
 Precision = Literal["int8", "float32", "bfloat16", "float16"]
 Route = Literal["coarse", "fine"]
 TextSource = Literal["auto", "model", "pdf"]
+ROOT_TAGS: dict[Format, str] = {"doclang": "<doclang>", "doctags": "<doctag>"}
 
 Text = Annotated[str, Field(min_length=1)]
 Scale = Annotated[float, Field(gt=0, le=100)]

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from vlmkit.cli import convert, doctor, models, pages, presets, queue
+from vlmkit.cli import compare, convert, doctor, models, pages, presets, queue
 from vlmkit.errors import SetupError, VlmkitError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(convert.convert)
+app.command()(compare.compare)
 app.command()(pages.explain)
 app.command()(pages.decode)
 app.command()(doctor.doctor)

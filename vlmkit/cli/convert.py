@@ -1,13 +1,10 @@
 """`vlmkit convert`: a queue inside the output folder, worked until this call's jobs have ended."""
 
 import time
-import uuid
 
 import typer
 
 from vlmkit.cli import options
-
-STATE = ".vlmkit/queue.sqlite"
 
 
 def convert(
@@ -26,22 +23,16 @@ def convert(
 
     from vlmkit.cli.terminal import log
     from vlmkit.cli.working import add_asking, work
-    from vlmkit.outputs.targets import check_writable, find_inputs
+    from vlmkit.outputs.targets import find_inputs
     from vlmkit.queue.api import Queue
 
-    check_writable(output)
-    queue = Queue(output / STATE, settings, scope=uuid.uuid4().hex)
-    try:
+    with Queue.inside(output, settings) as queue:
         order = queue.order(chosen, output, options.split_formats(to), pages, 0)
-        jobs, refused = add_asking(queue, find_inputs(inputs), order)
+        refused = add_asking(queue, find_inputs(inputs), [order])
         for error in refused:
             log.error("%s", error)
-        if stored := sum(job.pages_done for job in jobs):
-            log.info("reusing %d pages that were read before", stored)
         statuses = work(queue, until_empty=True)
         flawed = len(refused) + sum(job.state != "done" for job in queue.status())
-    finally:
-        queue.forget_jobs()
     counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
     files = f"; files with problems: {flawed}" if flawed else ""
     log.info("pages: %s, in %.1f s%s", counts or "none", time.perf_counter() - started, files)

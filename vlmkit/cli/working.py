@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections import Counter
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from getpass import getpass
 from pathlib import Path
 from typing import Any
@@ -13,18 +13,21 @@ from pydantic import SecretStr
 
 from vlmkit.cli.summary import show_pages
 from vlmkit.cli.terminal import log, plain, progress_bar
-from vlmkit.errors import PasswordError, plain_errors
+from vlmkit.errors import InputError, PasswordError, plain_errors
 from vlmkit.outputs.results import PageResult
-from vlmkit.queue.api import Added, Order, Queue
+from vlmkit.queue.api import Order, Queue
 from vlmkit.queue.plan import Plan
 from vlmkit.queue.runner import Observer
 
 RECOUNT_SECONDS = 5
 PASSWORD_TRIES = 3
 
+OnWritten = Callable[[Plan, list[PageResult]], None]
+
 
 class _Display(Observer):
-    def __init__(self) -> None:
+    def __init__(self, on_written: OnWritten) -> None:
+        self._on_written = on_written
         self.statuses: Counter[str] = Counter()
         self.bar = progress_bar()
         self._task = self.bar.add_task("", total=None)
@@ -34,7 +37,7 @@ class _Display(Observer):
 
     def job_written(self, plan: Plan, pages: list[PageResult]) -> None:
         self.statuses.update(page.status for page in pages)
-        show_pages(pages, plan.target)
+        self._on_written(plan, pages)
 
     async def follow(self, queue: Queue) -> None:
         """Keep the total true while other processes add pages and take them."""
@@ -45,18 +48,22 @@ class _Display(Observer):
             await anyio.sleep(RECOUNT_SECONDS)
 
 
-def add_asking(queue: Queue, files: dict[Path, Path], order: Order) -> Added:
-    """Queue files. In a terminal, ask for the password that some of them need."""
-    added = queue.add_files(files, order)
+def add_asking(queue: Queue, files: dict[Path, Path], orders: Sequence[Order]) -> list[InputError]:
+    """Queue files, and give the refusals. In a terminal, ask for the password that some need."""
+    refused = queue.add_files(files, orders[0]).refused
     for _ in range(PASSWORD_TRIES if sys.stdin.isatty() and not queue.settings.password else 0):
-        locked = [error for error in added.refused if isinstance(error, PasswordError)]
+        locked = [error for error in refused if isinstance(error, PasswordError)]
         if not locked or not (password := getpass(f"{plain(locked[0])}\nPassword: ")):
             break
         queue.settings = queue.settings.model_copy(update={"password": SecretStr(password)})
-        added = queue.add_files(files, order)
-        if sum(isinstance(error, PasswordError) for error in added.refused) < len(locked):
+        refused = queue.add_files(files, orders[0]).refused
+        if sum(isinstance(error, PasswordError) for error in refused) < len(locked):
             break
-    return added
+    for order in orders[1:]:
+        queue.add_files(files, order)
+    if stored := sum(job.pages_done for job in queue.status()):
+        log.info("reusing %d pages that were read before", stored)
+    return refused
 
 
 def work(
@@ -64,9 +71,10 @@ def work(
     *,
     until_empty: bool,
     beside: Callable[[], Coroutine[Any, Any, None]] | None = None,
+    on_written: OnWritten = lambda plan, pages: show_pages(pages, plan.target),
 ) -> Counter[str]:
     """Work with a progress bar. Gives the statuses of the pages that were written here."""
-    display = _Display()
+    display = _Display(on_written)
 
     async def run() -> None:
         with plain_errors():

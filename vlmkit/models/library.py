@@ -1,5 +1,6 @@
 """From a preset's `model_path` to an export, by way of the Hub and the cache."""
 
+import fnmatch
 import hashlib
 import logging
 import re
@@ -21,6 +22,10 @@ from vlmkit.preset import Precision, Preset
 log = logging.getLogger(__name__)
 
 FAMILIES: dict[str, type[Family]] = {"idefics3": Idefics3, "granite_docling": GraniteDocling}
+SUPPORTED = (
+    f"vlmkit runs {', '.join(FAMILIES)}, from a checkpoint with {WEIGHT_FILES} "
+    "or a folder from `vlmkit model export`."
+)
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -60,8 +65,7 @@ class Model:
     def __init__(self, preset: Preset, library: Library) -> None:
         self._preset, self._library = preset, library
         self._exported = _open_exported(Path(preset.model_path))
-        self.checkpoint = self._exported.checkpoint if self._exported else self._locate()
-        self.family = _family(self.checkpoint)
+        self.checkpoint, self.family = locate(preset, library)
         self._check_preset()
 
     @property
@@ -89,24 +93,27 @@ class Model:
                     write_export(self._fetch_weights(), self.family, manifest, folder, log.info)
         return Export.open(folder)
 
-    def _locate(self) -> Checkpoint:
-        model, revision = self._preset.model_path, self._preset.revision
+    def require_weights(self) -> None:
+        """Raise unless there are weights that vlmkit can use, without fetching them."""
+        model = self.checkpoint.model
+        if self._exported or (self.checkpoint.folder / MANIFEST).exists():
+            return
         if Path(model).is_dir():
-            if revision:
-                raise SetupError(f"revision is for Hugging Face models, but {model} is a folder")
-            files = sorted(file for file in Path(model).iterdir() if file.is_file())
-            listing = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files]
-            return Checkpoint(model, _digest(repr(listing)), Path(model))
-        if not HUB_ID.fullmatch(model):
-            raise SetupError(f"model_path {model!r} is neither a folder nor a Hugging Face id")
-        for export in self._library.exports():
-            known = export.manifest
-            if known.model == model and revision in (known.asked_revision, known.revision):
-                return export.checkpoint
-        folder = _download(model, revision, DESCRIPTION_FILES)
-        return Checkpoint(model, folder.name, folder)
+            names = [file.name for pattern in ("*", "*/*") for file in Path(model).glob(pattern)]
+        else:
+            from huggingface_hub import list_repo_files
+
+            try:
+                names = list_repo_files(model, revision=self.checkpoint.revision)
+            except Exception:  # offline, Hugging Face's own cache may have them even so
+                return
+        if not fnmatch.filter(names, WEIGHT_FILES):
+            is_foreign = fnmatch.filter(names, "*.onnx")
+            found = "another program's ONNX graphs" if is_foreign else "no weights"
+            raise SetupError(f"{model} has {found}. {SUPPORTED}")
 
     def _fetch_weights(self) -> Path:
+        self.require_weights()
         model = self.checkpoint.model
         if Path(model).is_dir():
             return Path(model)
@@ -135,6 +142,32 @@ class Model:
         raise SetupError(f"preset {preset.name}: {problem}.")
 
 
+def locate(preset: Preset, library: Library) -> tuple[Checkpoint, Family]:
+    exported = _open_exported(Path(preset.model_path))
+    checkpoint = exported.checkpoint if exported else _describe(preset, library)
+    return checkpoint, _family(checkpoint)
+
+
+def _describe(preset: Preset, library: Library) -> Checkpoint:
+    model, revision = preset.model_path, preset.revision
+    if Path(model).is_dir():
+        if revision:
+            raise SetupError(f"revision is for Hugging Face models, but {model} is a folder")
+        files = sorted(file for file in Path(model).iterdir() if file.is_file())
+        if not Path(model, "config.json").exists() and any(f.suffix == ".onnx" for f in files):
+            raise SetupError(f"{model} has another program's ONNX graphs. {SUPPORTED}")
+        listing = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files]
+        return Checkpoint(model, _digest(repr(listing)), Path(model))
+    if not HUB_ID.fullmatch(model):
+        raise SetupError(f"model_path {model!r} is neither a folder nor a Hugging Face id")
+    for export in library.exports():
+        known = export.manifest
+        if known.model == model and revision in (known.asked_revision, known.revision):
+            return export.checkpoint
+    folder = _download(model, revision, DESCRIPTION_FILES)
+    return Checkpoint(model, folder.name, folder)
+
+
 def _open_exported(folder: Path) -> Export | None:
     if not (folder / MANIFEST).is_file():
         return None
@@ -147,9 +180,7 @@ def _open_exported(folder: Path) -> Export | None:
 def _family(checkpoint: Checkpoint) -> Family:
     kind = checkpoint.read("config.json").get("model_type")
     if kind not in FAMILIES:
-        raise SetupError(
-            f"{checkpoint.model} is a {kind} model. vlmkit runs {', '.join(FAMILIES)}."
-        )
+        raise SetupError(f"{checkpoint.model} is a {kind} model. {SUPPORTED}")
     try:
         return FAMILIES[kind](checkpoint)
     except ValidationError as error:

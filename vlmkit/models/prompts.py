@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 from vlmkit.errors import SetupError
 from vlmkit.models.checkpoint import Checkpoint
 from vlmkit.models.family import IMAGE, Family, Grid
-from vlmkit.preset import Route
+from vlmkit.preset import ROOT_TAGS, Format, Route
 
 _LOCATION = re.compile(r'<(?:loc_|location value=")(\d+)(?:"/)?>')
 
@@ -71,6 +71,14 @@ def _chat_template(checkpoint: Checkpoint) -> str:
         if template := checkpoint.read(name, required=False).get("chat_template"):
             return str(template)
     raise SetupError(f"{checkpoint.model} has no chat template")
+
+
+def visible_format(checkpoint: Checkpoint) -> Format | None:
+    """The markup whose first tag the tokenizer has a token for."""
+    added = {
+        token["content"] for token in checkpoint.read("tokenizer.json").get("added_tokens", [])
+    }
+    return next((name for name, root in ROOT_TAGS.items() if root in added), None)
 
 
 @cache

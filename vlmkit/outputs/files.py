@@ -44,12 +44,11 @@ EXPORTS: dict[str, Callable[[DoclingDocument], str]] = {
 
 
 def write_outputs(result: Result, source: Source, target: Target) -> None:
-    scratch = target.stem.with_name(f".{target.stem.name[:100]}.{os.getpid()}.tmp")
     for suffix, content in _files(result, source, target):
         path = target.file(suffix)
         if path.exists() and path.samefile(source.path):
             raise VlmkitError(f"{path} is the source itself. Choose another output folder.")
-        _write_atomically(path, content.encode() if isinstance(content, str) else content, scratch)
+        write_file(path, content, target.stem)
 
 
 def remove_scratch_files(target: Target) -> None:
@@ -58,12 +57,15 @@ def remove_scratch_files(target: Target) -> None:
         path.unlink(missing_ok=True)
 
 
-def _write_atomically(path: Path, content: bytes, scratch: Path) -> None:
+def write_file(path: Path, content: str | bytes, stem: Path | None = None) -> None:
+    """Whole or not at all, by way of a scratch file that is named after `stem`."""
+    stem = stem or path
+    scratch = stem.with_name(f".{stem.name[:100]}.{os.getpid()}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with scratch.open("wb") as file:
-                file.write(content)
+                file.write(content.encode() if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())  # or a power cut could leave the name without the content
             scratch.replace(path)

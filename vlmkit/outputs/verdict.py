@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from vlmkit.markup.reading import Reading
 from vlmkit.outputs.results import PageResult, Status
-from vlmkit.preset import Preset
+from vlmkit.preset import ROOT_TAGS, Preset
 from vlmkit.proof.check import TextCheck, count_words
 
-ROOT_TAGS = {"doctags": "<doctag>", "doclang": "<doclang>"}
 CUT_SHORT = {
     "max_new_tokens": "the output was cut off at max_new_tokens",
     "context": "the output was cut off at the end of the model's context",

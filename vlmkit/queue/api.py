@@ -2,10 +2,12 @@
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from vlmkit.catalog import DEFAULT_PRESET, as_preset
 from vlmkit.errors import InputError, naming
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from vlmkit.queue.runner import Observer
 
 RATE_SECONDS = 300
+STATE = ".vlmkit/queue.sqlite"
 
 
 class Added(NamedTuple):
@@ -58,6 +61,18 @@ class Queue:
         self.settings = settings or load_settings()
         self._store, self._scope = Store(Path(path or self.settings.queue)), scope
         self._helper: Helper | None = None
+
+    @classmethod
+    @contextmanager
+    def inside(cls, folder: Path, settings: Settings) -> Iterator[Self]:
+        """An output folder's own queue. Its jobs end with the block, and their pages stay."""
+        check_writable(folder)
+        queue = cls(folder / STATE, settings, scope=uuid.uuid4().hex)
+        try:
+            yield queue
+        finally:
+            with queue._store.transaction() as db:
+                db.execute("DELETE FROM jobs WHERE scope = ?", [queue._scope])
 
     def add(
         self,
@@ -189,8 +204,3 @@ class Queue:
                 db.execute(f"DELETE FROM {table} WHERE reading NOT IN (SELECT reading FROM jobs)")
         self._store.compact()
         return count
-
-    def forget_jobs(self) -> None:
-        """Drop this scope's jobs and keep their pages."""
-        with self._store.transaction() as db:
-            db.execute("DELETE FROM jobs WHERE scope = ?", [self._scope])

@@ -1,0 +1,1 @@
+"""Writing presets, and checking them."""

@@ -1,0 +1,1 @@
+"""Comparing what presets make of the same pages."""

@@ -1,0 +1,112 @@
+"""Comparing every preset's reading of one page. This runs in helper processes."""
+
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from vlmkit.comparison.elements import Element, elements_by_page
+from vlmkit.comparison.metrics import Pairs, Scores, match, mean, score, word_f1
+from vlmkit.geometry import Sizing
+from vlmkit.markup.page import read_page
+from vlmkit.outputs.results import PageResult
+from vlmkit.pages.source import Source
+from vlmkit.preset import Preset
+from vlmkit.proof.differences import spell_out
+
+PICTURE_EDGE = 1300
+
+
+class Delivered(NamedTuple):
+    """A page as a preset's outputs have it."""
+
+    page: PageResult
+    elements: list[Element]
+
+    @classmethod
+    def of(cls, page: PageResult) -> "Delivered":
+        elements = elements_by_page(page.document)[page.page_no] if page.document else []
+        return cls(replace(page, document=None), elements)
+
+
+@dataclass(frozen=True)
+class PageReading:
+    page: PageResult
+    elements: list[Element]
+    pairs: Pairs
+    """Indexes of the first preset's elements, each with its match here."""
+    agreement: Scores
+    accuracy: Scores | None = None
+
+
+@dataclass(frozen=True)
+class PageComparison:
+    source: str
+    page_no: int
+    readings: list[PageReading]
+    """One for each preset."""
+    picture: bytes | None = field(default=None, repr=False)
+
+    @property
+    def disagreement(self) -> float:
+        """Of the preset that is furthest from the first. Text counts as much as all the rest."""
+        scores = [reading.agreement for reading in self.readings]
+        rest = [mean([s.boxes, s.labels, s.order, s.tables]) for s in scores]
+        return max(1 - (mean([s.text, r]) or 0) for s, r in zip(scores, rest, strict=True))
+
+    def report(self) -> dict[str, Any]:
+        readings = [
+            reading.page.report()
+            | {"agreement": vars(reading.agreement)}
+            | {"accuracy": reading.accuracy and vars(reading.accuracy)}
+            for reading in self.readings
+        ]
+        place = {"source": self.source, "page_no": self.page_no}
+        return place | {"disagreement": self.disagreement, "presets": readings}
+
+
+def compare_page(
+    delivered: Sequence[Delivered], presets: Sequence[Preset], truth: list[Element] | None
+) -> PageComparison:
+    # Corrections from one text layer would hide the models' differences, unless they are the topic.
+    is_about_text = len({preset.text for preset in presets}) > 1
+    sides = [
+        elements if is_about_text else _own(page, preset)
+        for (page, elements), preset in zip(delivered, presets, strict=True)
+    ]
+    readings = []
+    for (page, final), side in zip(delivered, sides, strict=True):
+        pairs = match(sides[0], side)
+        accuracy = None if truth is None else score(truth, final, match(truth, final))
+        readings.append(PageReading(page, side, pairs, score(sides[0], side, pairs), accuracy))
+    return PageComparison(readings[0].page.source, readings[0].page.page_no, readings)
+
+
+def look_at_source(
+    compared: PageComparison, source: Source, presets: Sequence[Preset], *, uses_layer: bool
+) -> PageComparison:
+    """Add the page's picture, and each model's accuracy against the text layer."""
+    readings, picture = compared.readings, io.BytesIO()
+    checks = [reading.page.text_check for reading in readings]
+    is_trusted = any(check and check.layer == "trusted" for check in checks)
+    with source.open() as pages:
+        shown = pages.render(compared.page_no, Sizing(math.inf, PICTURE_EDGE))
+        layer = pages.layer(compared.page_no) if uses_layer and is_trusted else None
+    shown.image.save(picture, "WEBP", quality=45, method=2)
+    if layer and layer.words:
+        printed = [spell_out(layer.words)]
+        texts = ((e.text for e in _own(r.page, p)) for r, p in zip(readings, presets, strict=True))
+        readings = [
+            replace(reading, accuracy=Scores(word_f1(printed, text)))
+            for reading, text in zip(readings, texts, strict=True)
+        ]
+    return replace(compared, readings=readings, picture=picture.getvalue())
+
+
+def _own(page: PageResult, preset: Preset) -> list[Element]:
+    """As the model wrote it."""
+    if page.geometry is None:
+        return []
+    document = read_page(page.raw, preset, page.page_no, page.geometry).document
+    return elements_by_page(document)[page.page_no]
