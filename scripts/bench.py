@@ -1,8 +1,9 @@
-"""Time vlmkit and Docling on the same PDFs, as whole processes with warm model caches.
+"""Time vlmkit and its peers on the same PDFs, as whole processes with warm model caches.
 
-    python scripts/bench.py PDF... -p PRESET --docling PYTHON
+    python scripts/bench.py PDFS... -p PRESET --docling PYTHON --llama SERVER MODEL PROJECTOR
 
-PYTHON is the interpreter of an environment that has `docling[vlm]`. Run nothing else meanwhile.
+PYTHON is the interpreter of an environment that has `docling[vlm]`. SERVER is a native build of
+llama-server, and the two after it are the model's GGUF files. Run nothing else meanwhile.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from pathlib import Path
 import psutil
 from score import page_scores
 
-from vlmkit import Settings
+from vlmkit import Settings, load_preset
 
 
 def measure(command):
@@ -45,33 +46,34 @@ def main():
         default="float32",
         help="bfloat16, Docling's default, is quicker only on a CPU with instructions for it",
     )
+    parser.add_argument("--llama", nargs=3, metavar=("SERVER", "MODEL", "PROJECTOR"))
     parser.add_argument("--truth", type=Path, help="for one scan, a PDF with its text layer")
+    parser.add_argument("-o", "--output", type=Path, help="a new folder, to keep the outputs")
     args = parser.parse_args()
+    pdfs = [pdf for path in args.pdfs for pdf in (sorted(path.glob("*.pdf")) or [path])]
+    here, cores = Path(__file__).parent, Settings().cores
 
-    vlmkit = sys.executable, "-m", "vlmkit"
-    subprocess.run([*vlmkit, "model", "export", args.preset, "--device", "cpu"], check=True)
-    commands = {"vlmkit": [*vlmkit, "convert", "-p", args.preset, "--device", "cpu"]}
+    vlmkit, options = (sys.executable, "-m", "vlmkit"), (args.preset, "--device", "cpu")
+    subprocess.run([*vlmkit, "model", "export", *options], check=True, stdout=subprocess.DEVNULL)
+    commands = {"vlmkit": [*vlmkit, "convert", "--to", "md,json,raw", "-p", *options]}
     if args.docling:
-        peer = Path(__file__).with_name("run_docling.py")
-        commands["Docling"] = [
-            args.docling,
-            peer,
-            args.preset,
-            args.docling_dtype,
-            Settings().cores,
-        ]
+        peer = args.docling, here / "run_docling.py"
+        commands["Docling"] = [*peer, args.preset, args.docling_dtype, cores]
+    if args.llama:
+        commands["llama.cpp"] = [sys.executable, here / "run_llama.py", *args.llama, cores]
 
-    times = {}
+    times, preset = {}, load_preset(args.preset)
     for name, command in commands.items():
-        with tempfile.TemporaryDirectory() as output:
-            times[name], peak = measure([*command, *args.pdfs, "-o", output])
+        with tempfile.TemporaryDirectory() as scratch:
+            (output := Path(args.output or scratch, name)).mkdir(parents=True)
+            times[name], peak = measure([*command, *pdfs, "-o", output])
             scores = [
                 score
-                for pdf in args.pdfs
-                for score in page_scores(args.truth or pdf, Path(output, f"{pdf.stem}.json"))
+                for pdf in pdfs
+                for score in page_scores(args.truth or pdf, output / pdf.stem, preset)
             ]
         print(
-            f"{name:8} {times[name] / len(scores):6.1f} s/page, "
+            f"{name:9} {times[name] / len(scores):6.1f} s/page, "
             f"{times[name] / times['vlmkit']:.2f} times vlmkit's, {peak / 1e9:.2f} GB at peak, "
             f"word F1 {sum(scores) / len(scores):.4f}",
             flush=True,

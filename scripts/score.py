@@ -1,5 +1,6 @@
-"""Word F1 of converted documents against their PDFs' text layers.
+"""Word F1 of a model's own output against its PDFs' text layers.
 
+vlmkit convert PDF_FOLDER --to raw -o OUTPUT_FOLDER
 python scripts/score.py PDF_FOLDER OUTPUT_FOLDER...
 """
 
@@ -12,6 +13,8 @@ from pathlib import Path
 
 from docling_core.types.doc import DocItem, DoclingDocument
 
+from vlmkit import Preset
+from vlmkit.markup.page import read_page
 from vlmkit.pages.source import Source
 
 
@@ -37,11 +40,16 @@ def page_words(document):
     return found
 
 
-def page_scores(pdf, converted):
-    found = page_words(DoclingDocument.load_from_json(converted))
-    scores = []
+def page_scores(pdf, stem, preset):
+    """Of the raw pages with this stem, or else of the DoclingDocument."""
+    scores, first = [], Path(f"{stem}.page-1.raw.txt")
+    found = {} if first.exists() else page_words(DoclingDocument.load_from_json(f"{stem}.json"))
     with Source(pdf.name, pdf).open() as pages:
         for page_no in range(1, len(pages) + 1):
+            if first.exists():
+                raw = Path(f"{stem}.page-{page_no}.raw.txt").read_text(encoding="utf-8")
+                geometry = pages.plan(page_no, preset.sizing)
+                found = page_words(read_page(raw, preset, page_no, geometry).document)
             true, read = words(pages.text(page_no)), found.get(page_no, Counter())
             total = true.total() + read.total()
             scores.append(2 * (true & read).total() / total if total else 1.0)
@@ -56,10 +64,10 @@ def main():
     for output in args.outputs:
         scores, reasons = [], Counter()
         for pdf in sorted(args.pdfs.glob("*.pdf")):
-            found = page_scores(pdf, output / f"{pdf.stem}.json")
+            report = json.loads((output / f"{pdf.stem}.report.json").read_text())
+            found = page_scores(pdf, output / pdf.stem, Preset(**report["preset"]))
             print(f"  {pdf.stem}:", *(f"{score:.3f}" for score in found))
             scores += found
-            report = json.loads((output / f"{pdf.stem}.report.json").read_text())
             reasons.update(page["stop_reason"] for page in report["pages"])
         mean = sum(scores) / len(scores)
         print(f"{output}: mean word F1 {mean:.4f} on {len(scores)} pages; ended by {dict(reasons)}")

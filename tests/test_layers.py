@@ -4,7 +4,18 @@ from tests.support import ROOT
 
 LAYERS = [
     *("errors", "geometry", "validation", "preset", "settings", "catalog", "pages", "models"),
-    *("engine", "markup", "proof", "outputs", "jobs", "queue", "comparison", "authoring", "cli"),
+    *(
+        "engine",
+        "markup",
+        "proof",
+        "outputs",
+        "jobs",
+        "queue",
+        "cluster",
+        "comparison",
+        "authoring",
+        "cli",
+    ),
 ]
 
 

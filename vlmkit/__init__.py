@@ -9,6 +9,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from vlmkit.catalog import load_preset
+    from vlmkit.cluster.work import work_on_ray
     from vlmkit.comparison.study import compare
     from vlmkit.comparison.summary import Comparison
     from vlmkit.errors import InputError, SetupError, VlmkitError
@@ -33,6 +34,7 @@ __all__ = [
     "compare",
     "convert",
     "load_preset",
+    "work_on_ray",
 ]
 
 _MODULES = {
@@ -49,6 +51,7 @@ _MODULES = {
     "compare": "comparison.study",
     "convert": "jobs.blocking",
     "load_preset": "catalog",
+    "work_on_ray": "cluster.work",
 }
 
 

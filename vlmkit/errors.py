@@ -39,6 +39,8 @@ def plain_errors() -> Iterator[None]:
         yield
     except BaseExceptionGroup as group:
         first, (_, others) = group.exceptions[0], group.split(VlmkitError)
+        while isinstance(first, BaseExceptionGroup):
+            first = first.exceptions[0]
         if others or not isinstance(first, VlmkitError):
             raise
         raise first from None

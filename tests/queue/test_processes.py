@@ -8,12 +8,15 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import anyio
+import psutil
 import pytest
 
 from tests.support import write_pdf
 from vlmkit import Queue, load_preset
+from vlmkit.cli import devices
 
 # A shorter lease than the real one, so that fifty of them pass quickly.
 WORKER = """
@@ -56,6 +59,29 @@ def test_a_signal_stops_a_worker_and_frees_its_pages(stop):
     assert worker.wait(30) == 130
     assert set(rows(queue, "SELECT worker, setbacks FROM claims")) <= {(None, 0)}
     assert (queue.is_worked(), queue.status()[0].state) == (False, "queued")
+
+
+@pytest.mark.slow
+def test_each_device_gets_a_process_and_a_dead_one_is_replaced():
+    library(20, 10)
+    queue = Queue()
+    queue.add("in", "hello", "out", ["md"])
+    command = [sys.executable, "-m", "vlmkit", "queue", "work", "--until-empty"]
+    parent = psutil.Popen([*command, "--device", "cpu,cpu"], stderr=subprocess.PIPE)
+    while len(rows(queue, "SELECT DISTINCT worker FROM claims WHERE worker IS NOT NULL")) < 2:
+        assert parent.poll() is None
+        time.sleep(0.02)
+    parent.children()[0].kill()
+    assert b"died (status -9); starting another" in parent.communicate(timeout=300)[1]
+    assert (parent.returncode, {job.state for job in queue.status()}) == (0, {"done"})
+
+
+def test_lists_of_gpus(run, monkeypatch):
+    assert "each GPU once" in run("queue", "work", "--device", "cuda,cuda:0", status=2).err
+    assert "cannot use cuda:98" in run("queue", "work", "--device", "cuda:98,cuda:99", status=2).err
+    monkeypatch.setattr(devices, "find_gpus", lambda: [SimpleNamespace(index=n) for n in (0, 1)])
+    monkeypatch.setattr(devices, "require_device", lambda settings: None)
+    assert devices.split_devices("cuda:all") == ["cuda:0", "cuda:1"]
 
 
 def outputs(folder):

@@ -91,7 +91,16 @@ def work(
     overrides: options.Overrides = None,
     output: options.Output = options.OUTPUT,
     to: options.Formats = options.FORMATS,
-    device: options.DeviceName = None,
+    device: Annotated[
+        str | None,
+        typer.Option(help="auto, cpu, cuda, cuda:N, cuda:all or a list. [default: auto]"),
+    ] = None,
+    ray: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Read pages on this Ray cluster: auto, local or HOST:PORT."
+        ),
+    ] = None,
     deadline: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Fail a page that takes longer.")
     ] = None,
@@ -103,6 +112,13 @@ def work(
         raise SetupError("--watch keeps running, so it cannot go with --until-empty")
     if not folder and (preset or overrides or (output, to) != (options.OUTPUT, options.FORMATS)):
         raise SetupError("-p, --set, -o and --to are for --watch. Queued jobs have their own.")
+    devices: list[str] = []
+    if device and ("," in device or device == "cuda:all"):
+        from vlmkit.cli.devices import split_devices
+
+        if ray:
+            raise SetupError("Ray chooses the GPUs. Use device auto, cpu or cuda.")
+        devices, device = split_devices(device), None
     given = {"queue": file, "device": device, "page_deadline": deadline, "password": password}
     chosen, settings = options.configure(preset, overrides, **given)
 
@@ -115,7 +131,7 @@ def work(
         order = queue.order(chosen, output, options.split_formats(to), None, 0)
         beside = partial(watch, queue, folder, order)
     ended = {job.id for job in queue.status() if not job.is_open}
-    working.work(queue, until_empty=until_empty, beside=beside)
+    working.work(queue, until_empty=until_empty, beside=beside, ray=ray, devices=devices)
     new = (job for job in queue.status() if job.id not in ended)
     raise typer.Exit(any(job.state in ("partial", "failed") for job in new))
 

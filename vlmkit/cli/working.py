@@ -11,8 +11,10 @@ from typing import Any
 import anyio
 from pydantic import SecretStr
 
+from vlmkit.cli.devices import work_on_devices
 from vlmkit.cli.summary import show_pages
 from vlmkit.cli.terminal import log, plain, progress_bar
+from vlmkit.cluster.work import work_on_ray
 from vlmkit.errors import InputError, PasswordError, plain_errors
 from vlmkit.outputs.results import PageResult
 from vlmkit.queue.api import Order, Queue
@@ -40,11 +42,15 @@ class _Display(Observer):
         self._on_written(plan, pages)
 
     async def follow(self, queue: Queue) -> None:
-        """Keep the total true while other processes add pages and take them."""
+        """Keep the counts true while other processes add pages and take them."""
+        done_before = None
         while not self.bar.disable:
             jobs = await anyio.to_thread.run_sync(queue.status)
+            done = sum(job.pages_done for job in jobs)
+            done_before = done if done_before is None else min(done_before, done)
             left = sum(job.pages_total - job.pages_done for job in jobs if job.is_open)
-            self.bar.update(self._task, total=self.bar.tasks[0].completed + left)
+            done -= done_before
+            self.bar.update(self._task, completed=done, total=done + left)
             await anyio.sleep(RECOUNT_SECONDS)
 
 
@@ -71,6 +77,8 @@ def work(
     *,
     until_empty: bool,
     beside: Callable[[], Coroutine[Any, Any, None]] | None = None,
+    ray: str | None = None,
+    devices: Sequence[str] = (),
     on_written: OnWritten = lambda plan, pages: show_pages(pages, plan.target),
 ) -> Counter[str]:
     """Work with a progress bar. Gives the statuses of the pages that were written here."""
@@ -82,7 +90,12 @@ def work(
                 group.start_soon(display.follow, queue)
                 if beside:
                     group.start_soon(beside)
-                await queue.work(until_empty=until_empty, observer=display)
+                if devices:
+                    await work_on_devices(devices, queue.settings, until_empty=until_empty)
+                elif ray:
+                    await work_on_ray(queue, ray, until_empty=until_empty, observer=display)
+                else:
+                    await queue.work(until_empty=until_empty, observer=display)
                 group.cancel_scope.cancel()
 
     # Like Ctrl-C, this cancels the work, which frees its pages.

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -25,6 +26,7 @@ from vlmkit.queue.store import Store
 from vlmkit.settings import Settings, load_settings
 
 if TYPE_CHECKING:
+    from vlmkit.queue.reader import OpenReader
     from vlmkit.queue.runner import Observer
 
 RATE_SECONDS = 300
@@ -133,14 +135,24 @@ class Queue:
             numbers = self._helper.call(source.page_numbers, Selection(pages), seconds=PAGE_SECONDS)
             return Snapshot.take(source.path), numbers
 
-    async def work(self, *, until_empty: bool = False, observer: "Observer | None" = None) -> None:
+    async def work(
+        self,
+        *,
+        until_empty: bool = False,
+        observer: "Observer | None" = None,
+        open_reader: "OpenReader | None" = None,
+    ) -> None:
         """Read pages and write outputs until cancelled, or until no job is open."""
         from vlmkit.engine.device import require_device  # only work needs ONNX Runtime
+        from vlmkit.queue.reader import local_reader
         from vlmkit.queue.runner import Observer, Runner
 
-        require_device(self.settings)
+        if open_reader is None:
+            require_device(self.settings)
+            open_reader = partial(local_reader, self.settings)
         self._helper = None
-        runner = Runner(Lease(self._store, self._scope), self.settings, observer or Observer())
+        lease = Lease(self._store, self._scope)
+        runner = Runner(lease, self.settings, observer or Observer(), open_reader)
         await runner.run(until_empty=until_empty, is_strict=bool(self._scope))
 
     def status(self) -> list[Job]:

@@ -1,4 +1,4 @@
-"""Working a queue: reading its pages with the worker, and writing its finished jobs."""
+"""Working a queue: reading its pages and writing its finished jobs."""
 
 import logging
 import math
@@ -13,12 +13,12 @@ from vlmkit.errors import InputError, SetupError, VlmkitError, plain_errors
 from vlmkit.jobs import tasks
 from vlmkit.jobs.guarded import decode
 from vlmkit.jobs.helpers import HelperPool
-from vlmkit.jobs.worker import Worker
 from vlmkit.outputs.files import remove_scratch_files
 from vlmkit.outputs.results import PageResult, Run
 from vlmkit.queue.jobs import State
 from vlmkit.queue.lease import DIED, GIVES_UP, Claim, Lease
 from vlmkit.queue.plan import Plan, Snapshot, load_record
+from vlmkit.queue.reader import OpenReader, Reader
 from vlmkit.queue.store import StoreUnavailableError
 from vlmkit.settings import Settings
 
@@ -38,13 +38,16 @@ class Observer:
 
 
 class Runner:
-    def __init__(self, lease: Lease, settings: Settings, observer: Observer) -> None:
+    def __init__(
+        self, lease: Lease, settings: Settings, observer: Observer, open_reader: OpenReader
+    ) -> None:
         self._lease, self._settings, self._observer = lease, settings, observer
+        self._open_reader = open_reader
         self._reading: dict[Claim, anyio.CancelScope] = {}
         self._plans: dict[tuple[int, str], tuple[Plan, Snapshot]] = {}
         self._changed = anyio.Event()
         self._one_call = anyio.CapacityLimiter(1)
-        self._helpers = HelperPool(max(1, settings.cores // 4), [])
+        self._helpers = HelperPool(max(1, settings.cores // 2), [])
 
     async def run(self, *, until_empty: bool, is_strict: bool) -> None:
         """With `is_strict`, a model that does not load is an error, not just its jobs' failure."""
@@ -53,8 +56,7 @@ class Runner:
             with plain_errors():
                 async with anyio.create_task_group() as group:
                     group.start_soon(self._keep_lease)
-                    for _ in range(self._helpers.size):
-                        group.start_soon(self._write_jobs)
+                    group.start_soon(self._write_jobs)
                     await self._read_all(is_strict)
                     group.cancel_scope.cancel()
         finally:
@@ -102,57 +104,53 @@ class Runner:
 
     async def _read_pages(self, plan: Plan) -> None:
         """Load a plan's model, and keep it until pages that need another are next."""
-        async with Worker(plan.preset, self._settings) as worker:
-            if worker.run.model_revision != plan.model_revision:
-                raise SetupError(f"{plan.preset.model_path} changed after its pages were queued")
-            async with anyio.create_task_group() as group:
-                while True:
-                    changed, is_idle = self._changed, not self._reading
-                    is_alone = any(claim.runs_alone for claim in self._reading)
-                    if room := 0 if is_alone else worker.capacity - len(self._reading):
-                        take = partial(self._lease.claim, plan.fingerprint, room, is_idle=is_idle)
-                        for claim in await self._store(take):
-                            self._reading[claim] = anyio.CancelScope()
-                            group.start_soon(self._read_page, worker, claim)
-                    if not self._reading:
-                        waiting = await self._store(self._lease.next_plan)
-                        needs_another = waiting and waiting.fingerprint != plan.fingerprint
-                        if needs_another or await self._is_over():
-                            return
-                    await changed.wait()
+        async with self._open_reader(plan) as reader, anyio.create_task_group() as group:
+            while True:
+                changed, is_idle = self._changed, not self._reading
+                is_alone = any(claim.runs_alone for claim in self._reading)
+                if not is_alone and (room := reader.capacity - len(self._reading)) > 0:
+                    take = partial(self._lease.claim, plan.fingerprint, room, is_idle=is_idle)
+                    for claim in await self._store(take):
+                        self._reading[claim] = anyio.CancelScope()
+                        group.start_soon(self._read_page, reader, claim)
+                if not self._reading:
+                    waiting = await self._store(self._lease.next_plan)
+                    needs_another = waiting and waiting.fingerprint != plan.fingerprint
+                    if needs_another or await self._is_over():
+                        return
+                await changed.wait()
 
-    async def _read_page(self, worker: Worker, claim: Claim) -> None:
-        page = None
+    async def _read_page(self, reader: Reader, claim: Claim) -> None:
+        read = None
         with self._reading[claim]:
             try:
-                page = await self._read_checked(worker, claim)
+                read = await self._read_checked(reader, claim)
             except InputError as error:
                 await self._store(self._lease.fail_job, claim.job, str(error))
         # The page may not be to blame, as when the system killed a helper to free memory.
-        may_pass = page is not None and page.stop_reason == "crash"
-        if page is None or (may_pass and claim.setbacks + 1 < GIVES_UP):
+        may_pass = read is not None and read[0].stop_reason == "crash"
+        if read is None or (may_pass and claim.setbacks + 1 < GIVES_UP):
             await self._store(partial(self._lease.give_back, claim, setback=may_pass))
-        elif await self._store(self._lease.finish, claim, page, worker.run):
-            self._observer.page_stored(page)
+        elif await self._store(self._lease.finish, claim, *read):
+            self._observer.page_stored(read[0])
         del self._reading[claim]
         self._announce_change()
 
-    async def _read_checked(self, worker: Worker, claim: Claim) -> PageResult | None:
+    async def _read_checked(self, reader: Reader, claim: Claim) -> tuple[PageResult, Run] | None:
         plan = await self._checked_plan(claim)
         if plan is None:
             return None
+        failed = partial(PageResult, plan.name, claim.page_no, status="failed")
         if claim.setbacks >= GIVES_UP:
-            return PageResult(plan.name, claim.page_no, status="failed", warnings=(DIED,))
+            return failed(warnings=(DIED,)), Run(plan.preset)
         deadline = self._settings.page_deadline or math.inf
-        late = (f"it took longer than the deadline of {deadline:g} seconds",)
-        page = PageResult(
-            plan.name, claim.page_no, status="failed", stop_reason="deadline", warnings=late
-        )
+        late = f"it took longer than the deadline of {deadline:g} seconds"
+        read = failed(stop_reason="deadline", warnings=(late,)), Run(plan.preset)
         with anyio.move_on_after(deadline):
-            page = await worker.read(plan.source(self._settings.password), claim.page_no)
+            read = await reader.read(plan, claim.page_no)
         # The result is stored under the old content's key, so it must be of that content.
         await self._checked_plan(claim)
-        return page
+        return read
 
     async def _checked_plan(self, claim: Claim) -> Plan | None:
         """The plan behind a claim, once its source is known to be unchanged."""
@@ -173,19 +171,27 @@ class Runner:
         return plan
 
     async def _write_jobs(self) -> None:
-        while True:
-            changed = self._changed
-            if not (ready := await self._store(self._lease.claim_writing)):
-                await changed.wait()
-                continue
-            job, setbacks, plan, records = ready
+        writers = anyio.Semaphore(self._helpers.size)
+
+        async def write_job(job: int, setbacks: int, plan: Plan, records: list[str]) -> None:
             try:
                 state, problem = _outcome(await self._write(plan, records, setbacks))
             except VlmkitError as error:
                 log.error("%s: %s", plan.name, error)
                 state, problem = "failed", str(error)
             await self._store(self._lease.finish_writing, job, state, problem)
+            writers.release()
             self._announce_change()
+
+        async with anyio.create_task_group() as group:
+            while True:
+                await writers.acquire()
+                changed = self._changed
+                if ready := await self._store(self._lease.claim_writing):
+                    group.start_soon(write_job, *ready)
+                else:
+                    writers.release()
+                    await changed.wait()
 
     async def _write(self, plan: Plan, records: list[str], setbacks: int) -> list[PageResult]:
         if setbacks >= GIVES_UP:
@@ -195,7 +201,7 @@ class Runner:
         await anyio.to_thread.run_sync(plan.file.check)
         source = plan.source(self._settings.password)
         stored = [load_record(record, plan) for record in records]
-        run: Run = stored[-1][1]
+        run = max((run for _, run in stored), key=lambda run: run.device is not None)
         work = partial(decode, self._helpers, source=source, preset=plan.preset)
         pages = await self._helpers.map(work, [page for page, _ in stored])
         await self._helpers.run(tasks.write, run, pages, source, plan.target)

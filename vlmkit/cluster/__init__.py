@@ -1,0 +1,1 @@
+"""Reading a queue's pages on the machines of a Ray cluster."""

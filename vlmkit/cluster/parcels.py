@@ -1,0 +1,74 @@
+"""The coordinator's files in Ray's object store."""
+
+import asyncio
+import hashlib
+import uuid
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import ray
+
+from vlmkit.cluster.station import Parcel
+from vlmkit.errors import InputError
+
+IDLE_DOCUMENTS = 4
+"""Kept after their last page, in case more of their pages follow."""
+
+
+class Documents:
+    """Each is put in the store once, for as long as its pages are being read."""
+
+    def __init__(self, on_dropped: Callable[[str], None]) -> None:
+        self._on_dropped = on_dropped
+        self._parcels: dict[str, tuple[str, asyncio.Future[Parcel]]] = {}
+        self._readers: Counter[str] = Counter()
+        self._idle: dict[str, None] = {}
+
+    @asynccontextmanager
+    async def hold(self, path: Path, content: str) -> AsyncIterator[Parcel]:
+        if content not in self._parcels:
+            name = uuid.uuid4().hex
+            self._parcels[content] = (
+                name,
+                asyncio.ensure_future(asyncio.to_thread(_put, path, name, content)),
+            )
+        self._readers[content] += 1
+        self._idle.pop(content, None)
+        try:
+            yield await asyncio.shield(self._parcels[content][1])
+        finally:
+            self._readers[content] -= 1
+            if not self._readers[content]:
+                del self._readers[content]
+                self._retire(content)
+
+    def _retire(self, content: str) -> None:
+        parcel = self._parcels[content][1]
+        if parcel.done() and parcel.exception():
+            del self._parcels[content]
+            return
+        self._idle[content] = None
+        if len(self._idle) > IDLE_DOCUMENTS:
+            del self._idle[oldest := next(iter(self._idle))]
+            self._on_dropped(self._parcels.pop(oldest)[0])
+
+
+def _put(path: Path, name: str, content: str) -> Parcel:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(error.strerror) from error
+    # Other jobs with this content will be given these very bytes.
+    if hashlib.sha256(data).hexdigest() != content:
+        raise InputError("the file changed after it was queued")
+    return Parcel(name, ray.put(data))
+
+
+def pack_model(folder: Path) -> tuple[str, list[Parcel]]:
+    """A model's files, and a name for this state of them."""
+    files = {file: file.stat() for file in sorted(folder.iterdir()) if file.is_file()}
+    listing = repr([(file.name, s.st_size, s.st_mtime_ns) for file, s in files.items()])
+    parcels = [Parcel(f.name, ray.put(f.read_bytes()), s.st_mtime_ns) for f, s in files.items()]
+    return hashlib.sha256(listing.encode()).hexdigest()[:16], parcels
