@@ -107,6 +107,18 @@ def test_a_gpu_recites(name, precision):
         assert ("Hello" in page.text, page.stop_reason, page.tokens) == (True, "end", alone[0])
 
 
+@pytest.mark.parametrize("threads", [1, 2, 5, 64])
+def test_white_and_odd_tiles_are_seen_like_any_other(threads, monkeypatch):
+    monkeypatch.setenv("VLMKIT_THREADS", str(threads))
+    encoder = load("random-v2")[1]._encoder
+    tiles = np.random.default_rng(0).integers(0, 256, (8, 64, 64, 3), np.uint8)
+    tiles[[1, 6]] = 255
+    (expected,) = encoder._tower.run(None, {"tiles": tiles})
+    for _ in range(2):
+        seen = encoder._see_on_cpu(tiles, lambda: False)
+        assert np.allclose(seen.reshape(expected.shape), expected, atol=1e-4)
+
+
 def test_routes():
     results = {
         route: submit(*load("random-v2", route=route), SIZES[0]).result.result()

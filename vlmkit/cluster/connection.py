@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
+from typing import Any
 from unittest.mock import patch
 
 from vlmkit.errors import SetupError
@@ -22,7 +23,7 @@ def connect(address: str) -> Iterator[None]:
             stack.enter_context(private_instance())
         import ray
 
-        options = {"include_dashboard": False} if address == LOCAL else {}
+        options: dict[str, Any] = {"include_dashboard": False} if address == LOCAL else {}
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
         except (OSError, RuntimeError, ValueError) as error:

@@ -23,37 +23,49 @@ class Encoder:
         self._cores = ThreadPoolExecutor(device.threads, "vlmkit-vision")
         self._connectors = {route: device.session(export.graph(route)) for route in family.routes}
         self._router = None if self._threshold is None else device.session(export.graph("router"))
+        vision = family.vision
+        self._states_shape = vision.side**2, family.feature_streams * vision.hidden_size
         self._white: Floats | None = None
 
     def encode(
         self, tiles: Tiles, route: Route | None, cancelled: Callable[[], bool]
     ) -> tuple[ort.OrtValue, Route]:
         """A page's features on this route, or on the one that the router picks."""
-        if self._device.gpu:
-            states = self._device.run(self._tower, self._device.upload(tiles))
-        else:
-            states = self._device.upload(self._see_on_cpu(tiles, cancelled))
-        route = route or self._choose_route(states)
-        return self._device.run(self._connectors[route], states), route
+        device = self._device
+        if device.gpu:
+            states = device.run(self._tower, device.upload(tiles))
+            route = route or self._choose_route(states)
+            return device.run(self._connectors[route], states), route
+        seen = self._see_on_cpu(tiles, cancelled)
+        route = route or self._choose_route(device.upload(seen.reshape(-1, seen.shape[-1])))
+        # A tile at a time, since a session keeps the memory that its largest input needed.
+        parts = [self._connectors[route].run(None, {"states": tile})[0] for tile in seen]
+        return device.upload(np.concatenate(parts)), route
 
     def _see_on_cpu(self, tiles: Tiles, cancelled: Callable[[], bool]) -> Floats:
-        def see(tower: ort.InferenceSession, tile: Tiles) -> Floats:
+        states = np.empty((len(tiles), *self._states_shape), np.float32)
+
+        def see(tower: ort.InferenceSession, index: int) -> None:
             if cancelled():
                 raise CancelledError
-            states: Floats = tower.run(None, {"tiles": tile[None]})[0]
-            return states
+            states[index] = tower.run(None, {"tiles": tiles[index, None]})[0]
 
         # Margins and short pages are full of white tiles, and each tile is seen on its own.
         is_white = tiles.min(axis=(1, 2, 3)) == 255
-        if is_white.any() and self._white is None:
-            self._white = see(self._shared_tower(), tiles[is_white.argmax()])
-        inked = tiles[~is_white]
+        wanted = np.flatnonzero(~is_white).tolist()
+        if is_first_white := is_white.any() and self._white is None:
+            wanted.append(is_white.argmax())
         # A last round that would leave half the cores idle shares its tiles between them.
-        odd = len(inked) % self._device.threads
-        cut = len(inked) - odd * (2 * odd <= self._device.threads)
-        parts = list(self._cores.map(partial(see, self._tower), inked[:cut]))
-        seen = iter(parts + [see(self._shared_tower(), tile) for tile in inked[cut:]])
-        return np.concatenate([self._white if white else next(seen) for white in is_white])
+        odd = len(wanted) % self._device.threads
+        cut = len(wanted) - odd * (2 * odd <= self._device.threads)
+        list(self._cores.map(partial(see, self._tower), wanted[:cut]))
+        for index in wanted[cut:]:
+            see(self._shared_tower(), index)
+        if is_first_white:
+            self._white = states[wanted[-1]].copy()
+        if self._white is not None:
+            states[is_white] = self._white
+        return states
 
     def _choose_route(self, states: ort.OrtValue) -> Route:
         if self._router is None or self._threshold is None:

@@ -131,8 +131,10 @@ class GraniteDocling(Family):
             weight, bias = graph.weights.layer(f"{ROUTER}.{name}")
             return graph.op("Add", graph.op("MatMul", x, weight.T), bias)
 
-        patches = self.vision.side**2
-        tiles = graph.reshape(self._read_states(graph)[0], -1, patches, self.vision.hidden_size)
+        patches, width = self.vision.side**2, self.vision.hidden_size
+        states = graph.input("states", "float32", self._states_shape)
+        streams = graph.reshape(states, -1, patches, self.feature_streams, width)
+        tiles = graph.op("Gather", streams, np.int32(0), axis=2)  # a split would copy them all
         attention = graph.op("Softmax", graph.reshape(dense(tiles, "att"), -1, 1, patches))
         page = graph.op("ReduceMean", graph.op("MatMul", attention, tiles), [0], keepdims=0)
         hidden = graph.op("Gelu", dense(graph.layer_norm(page, f"{ROUTER}.norm"), "fc1"))
