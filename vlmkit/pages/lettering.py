@@ -20,8 +20,7 @@ EDGE = 1600
 """On a page of this many pixels, print has the sizes that the network knows."""
 PATCH, PATCHES = 48, 48
 STRIDES = 2, 2, 1, 2
-LEAST_VOTES = 4
-MAJORITY = 0.7
+LEAST_LEAD, MAJORITY = 6, 0.7
 """A page is turned only on clear evidence, since most are upright."""
 
 Floats = NDArray[np.float32]
@@ -30,7 +29,7 @@ Floats = NDArray[np.float32]
 def find_turn(image: Image.Image) -> Turn:
     """How far to turn an image clockwise for its text to be upright."""
     votes = _vote(image, ())
-    is_clear = votes.max() >= max(LEAST_VOTES, MAJORITY * votes.sum())
+    is_clear = votes.max() >= max(votes[0] + LEAST_LEAD, MAJORITY * votes.sum())
     return TURNS[votes.argmax()] if is_clear else 0
 
 
