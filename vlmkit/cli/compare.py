@@ -50,7 +50,7 @@ def compare(
     device: options.DeviceName = None,
     password: options.Password = None,
 ) -> None:
-    """Run presets on the same pages, and show where they differ and what each costs."""
+    """Show where presets differ on the same pages, and what each costs."""
     names: list[str | None] = [*presets] if presets else [None]
     configured = [
         options.configure(name, overrides, device=device, password=password) for name in names

@@ -54,7 +54,12 @@ def decode(
     raw: Annotated[Path, typer.Argument(metavar="RAW", help="One page's markup, from --to raw.")],
     source: Annotated[Path, typer.Option(metavar="INPUT", help="The file that it was read from.")],
     page_no: Annotated[int, typer.Option("--pages", min=1, help="The page that it shows.")] = 1,
-    preset: options.PresetName = None,
+    preset: Annotated[
+        str | None,
+        typer.Option(
+            "--preset", "-p", metavar="PRESET", help="The one that wrote it. [default: by markup]"
+        ),
+    ] = None,
     overrides: options.Overrides = None,
     output: options.Output = options.OUTPUT,
     to: options.Formats = options.FORMATS,

@@ -65,7 +65,7 @@ def new(
     output: options.Output = Path("presets"),
     force: Annotated[bool, typer.Option("--force", help="Replace a file of that name.")] = False,
 ) -> None:
-    """Write a preset's file, with only what differs from the one that it extends."""
+    """Write a preset's file. It holds only what differs from the one that it extends."""
     from vlmkit.authoring.new import derive, file_for, propose, write_preset
     from vlmkit.catalog import DEFAULT_PRESET, parse_overrides
     from vlmkit.cli.terminal import log, plain, start_logging
