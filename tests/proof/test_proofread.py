@@ -132,6 +132,15 @@ def test_text_that_was_painted_over_and_replaced_stays_gone(draw):
     assert read(draw(amend), markup(ONE, TWO))[1] == [ONE, TWO, amended]
 
 
+@pytest.mark.parametrize("stand_in", ['"', "f", "\xde"])
+def test_a_lost_ligature_is_not_the_model_s_fault(draw, stand_in):
+    # The standard fonts have no ligature to remap, so the layer's fault is simply printed.
+    line = "The first office has a specific file of the fleet"
+    pdf = draw(lambda canvas: canvas.drawString(50, 100, line.replace("fi", stand_in)))
+    page, texts = read(pdf, markup(ONE, TWO, THREE) + element(line, (48, 390, 400, 404)))
+    assert (texts[-1], page.text_check.missed, page.text_check.invented) == (line, (), ())
+
+
 def test_pdf_takes_even_an_invisible_layer(draw):
     WRONG_LAYERS["invisible poor OCR"](draw(), "scan.pdf")
     assert read(Path("scan.pdf"), markup(ONE, TWO, THREE))[0].text_check.layer == "hidden"

@@ -45,12 +45,17 @@ class Fonts:
             return False
         if not found.is_misspelling:
             return all(self._seen[word.font] >= PROVEN for word in found.words)
-        dropped = (edit.src_pos for edit in _edits(found) if edit.tag == "delete")
-        pairs = {found.written[start : start + 2] for at in dropped for start in (at - 1, at)}
-        return pairs.isdisjoint(LIGATURES) and not any(map(self._is_suspect, _disputed(found)))
+        return not lacks_ligature(found) and not any(map(self._is_suspect, _disputed(found)))
 
     def _is_suspect(self, letter: Letter) -> bool:
         return self._disputed[letter] > self._agreed[letter]
+
+
+def lacks_ligature(found: Difference) -> bool:
+    """Whether the text layer has lost letters of a ligature that the model read."""
+    dropped = (edit.src_pos for edit in _edits(found) if edit.tag == "delete")
+    pairs = {found.written[start : start + 2] for at in dropped for start in (at - 1, at)}
+    return not pairs.isdisjoint(LIGATURES)
 
 
 def _letters(word: Word) -> list[Letter]:

@@ -23,7 +23,7 @@ from vlmkit.proof.differences import (
     spelling,
     stray_passages,
 )
-from vlmkit.proof.fonts import Fonts
+from vlmkit.proof.fonts import Fonts, lacks_ligature
 
 SHORTEST_LINE = 6
 """Fewer stray letters than this are a bullet, a line number or a note's mark."""
@@ -138,9 +138,12 @@ class _Survey:
     def leftovers(self) -> Leftovers:
         missed, invented = [], []
         for found in self._differences:
-            if found.is_moved or _is_a_mark(found):
-                continue
             words, tokens = found.words, found.tokens
+            is_layer_s_slip = (
+                len(words) == len(tokens) and found.is_misspelling and lacks_ligature(found)
+            )
+            if found.is_moved or _is_a_mark(found) or is_layer_s_slip:
+                continue
             if not all(token.run for token in tokens) or not all(map(self._fonts.is_sound, words)):
                 # The two cannot be compared, but whole words that the model lacks still count.
                 long = [w for w in words if len(w.text) > 3 and spelling(w.text).isalpha()]
