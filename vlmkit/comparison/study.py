@@ -82,7 +82,7 @@ class Study(Observer):
         if not work:
             raise InputError("\n".join(dict.fromkeys(problems)))
 
-        helpers = HelperPool(self._queue.settings.cores, [])
+        helpers = HelperPool(self._queue.settings.cores)
         pages = await helpers.map(partial(self._compare_page, helpers), work)
         presets = [summarize(n, p, pages, documents[n]) for n, p in enumerate(self._presets)]
         reference: Reference = "truth" if self._truths else "text layer"

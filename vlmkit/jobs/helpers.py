@@ -14,7 +14,8 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -75,11 +76,47 @@ class Helper:
         return self._process.poll() is None
 
 
+class Helpers:
+    """The helpers at rest. Each takes seconds to import its libraries, so all users share them."""
+
+    def __init__(self) -> None:
+        self._idle: list[Helper] = []
+
+    @classmethod
+    def shared(cls) -> "Helpers":
+        """Its processes end when the last user drops it."""
+        return _by_process.setdefault(os.getpid(), cls())
+
+    @contextmanager
+    def borrow(self) -> Iterator[Helper]:
+        try:
+            helper = self._idle.pop()
+        except IndexError:
+            helper = Helper()
+        try:
+            yield helper
+        except VlmkitError:
+            raise
+        except BaseException:  # cancelled or interrupted, with a reply still to come
+            helper.kill()
+            raise
+        finally:
+            if helper.is_alive:
+                self._idle.append(helper)
+
+    def call(self, function: Callable[..., T], *arguments: Any, seconds: float | None = None) -> T:
+        with self.borrow() as helper:
+            return helper.call(function, *arguments, seconds=seconds)
+
+
+_by_process = weakref.WeakValueDictionary[int, Helpers]()
+
+
 class HelperPool:
     """Runs up to `size` functions at once, starting helpers as they are needed."""
 
-    def __init__(self, size: int, idle: list[Helper]) -> None:
-        self.size, self._idle = size, idle
+    def __init__(self, size: int) -> None:
+        self.size, self._helpers = size, Helpers.shared()
         self._slots = anyio.Semaphore(size)
         self._threads = anyio.CapacityLimiter(math.inf)
 
@@ -87,18 +124,11 @@ class HelperPool:
         self, function: Callable[..., T], *arguments: Any, seconds: float | None = None
     ) -> T:
         async with self._slots:
-            helper = self._idle.pop() if self._idle else Helper()
-            call = partial(helper.call, function, *arguments, seconds=seconds)
-            try:
+            with self._helpers.borrow() as helper:
+                call = partial(helper.call, function, *arguments, seconds=seconds)
                 return await anyio.to_thread.run_sync(
                     call, abandon_on_cancel=True, limiter=self._threads
                 )
-            except anyio.get_cancelled_exc_class():
-                helper.kill()
-                raise
-            finally:
-                if helper.is_alive:
-                    self._idle.append(helper)
 
     async def map(self, work: Callable[[S], Awaitable[T]], items: Sequence[S]) -> list[T]:
         """Await `work`, which uses this pool, for as many items at once as it has helpers."""

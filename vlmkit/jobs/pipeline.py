@@ -44,7 +44,7 @@ class Pipeline:
 
     def __init__(self, runtime: Runtime, preset: Preset, drafts: bool, group: TaskGroup) -> None:
         self.runtime, self._preset, self._drafts = runtime, preset, drafts
-        self.helpers = HelperPool(runtime.helper_count, runtime.idle_helpers)
+        self.helpers = HelperPool(runtime.helper_count)
         # Threads here only wait, and the stages bound their number.
         self._threads = anyio.CapacityLimiter(math.inf)
 

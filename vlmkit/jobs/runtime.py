@@ -1,12 +1,14 @@
 """A loaded model with its helper processes, shared by the workers that can use it."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from weakref import WeakValueDictionary
 
 from vlmkit.engine.batch import Engine
 from vlmkit.engine.device import choose_device
 from vlmkit.engine.drafts import Lexicon
-from vlmkit.jobs.helpers import Helper
+from vlmkit.jobs import tasks
+from vlmkit.jobs.helpers import Helpers
 from vlmkit.models.library import Library, Model
 from vlmkit.outputs.results import Run
 from vlmkit.preset import Preset
@@ -25,11 +27,12 @@ class Runtime:
         # Beside a GPU the cores are there to feed it. On a CPU the model needs them.
         count = device.threads - 1 if device.gpu else device.threads // 16
         self.helper_count = min(max(count, 1), MAX_HELPERS)
-        # The first starts up while the model loads.
-        self.idle_helpers = [Helper()]
-        self.engine = Engine(
-            export, model.family, device, preset.max_new_tokens, settings.batch_size
-        )
+        self._helpers = Helpers.shared()
+        with ThreadPoolExecutor(1) as beside:
+            beside.submit(self._helpers.call, tasks.warm_up)
+            self.engine = Engine(
+                export, model.family, device, preset.max_new_tokens, settings.batch_size
+            )
         self.lexicon = Lexicon(self.engine.vocabulary)
 
     def describe(self, preset: Preset) -> Run:

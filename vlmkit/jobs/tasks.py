@@ -20,6 +20,10 @@ class Rendered:
     text_layer: str
 
 
+def warm_up() -> None:
+    """To call this, a helper has to import all that the other tasks need."""
+
+
 def render(source: Source, page_no: int, preset: Preset, family: Family) -> Rendered:
     with source.open() as pages:
         page = pages.render(page_no, preset.sizing)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from vlmkit.catalog import DEFAULT_PRESET, as_preset
 from vlmkit.errors import InputError, naming
-from vlmkit.jobs.helpers import PAGE_SECONDS, Helper
+from vlmkit.jobs.helpers import PAGE_SECONDS, Helpers
 from vlmkit.models.library import Library, Model
 from vlmkit.outputs.results import PageResult, Run
 from vlmkit.outputs.targets import Target, check_writable, find_inputs, stem_choices
@@ -62,7 +62,7 @@ class Queue:
     ) -> None:
         self.settings = settings or load_settings()
         self._store, self._scope = Store(Path(path or self.settings.queue)), scope
-        self._helper: Helper | None = None
+        self._helpers = Helpers.shared()
 
     @classmethod
     @contextmanager
@@ -128,11 +128,11 @@ class Queue:
         return Model(preset, Library(self.settings.cache_dir)).checkpoint.revision
 
     def _inspect(self, file: Path, pages: str | None) -> tuple[Snapshot, list[int]]:
-        if not (self._helper and self._helper.is_alive):
-            self._helper = Helper()
         source = Source(str(file), file.resolve(), self.settings.password)
         with naming(file):
-            numbers = self._helper.call(source.page_numbers, Selection(pages), seconds=PAGE_SECONDS)
+            numbers = self._helpers.call(
+                source.page_numbers, Selection(pages), seconds=PAGE_SECONDS
+            )
             return Snapshot.take(source.path), numbers
 
     async def work(
@@ -150,7 +150,6 @@ class Queue:
         if open_reader is None:
             require_device(self.settings)
             open_reader = partial(local_reader, self.settings)
-        self._helper = None
         lease = Lease(self._store, self._scope)
         runner = Runner(lease, self.settings, observer or Observer(), open_reader)
         await runner.run(until_empty=until_empty, is_strict=bool(self._scope))

@@ -47,7 +47,7 @@ class Runner:
         self._plans: dict[tuple[int, str], tuple[Plan, Snapshot]] = {}
         self._changed = anyio.Event()
         self._one_call = anyio.CapacityLimiter(1)
-        self._helpers = HelperPool(max(1, settings.cores // 2), [])
+        self._helpers = HelperPool(max(1, settings.cores // 2))
 
     async def run(self, *, until_empty: bool, is_strict: bool) -> None:
         """With `is_strict`, a model that does not load is an error, not just its jobs' failure."""
