@@ -141,6 +141,22 @@ def test_a_lost_ligature_is_not_the_model_s_fault(draw, stand_in):
     assert (texts[-1], page.text_check.missed, page.text_check.invented) == (line, (), ())
 
 
+def test_a_respelled_span_is_not_believed(draw):
+    def respell(canvas):
+        canvas.addLiteral("/Span <</ActualText (The toll is nine crowns)>> BDC")
+        canvas.drawString(50, 100, "The toll is five crowns")
+        canvas.addLiteral("EMC")
+
+    written = markup(ONE, TWO, THREE) + element("The toll is five crowns", (48, 390, 200, 404))
+    assert read(draw(respell), written)[1][-1] == "The toll is five crowns"
+
+
+def test_text_that_agrees_nowhere_is_kept(draw):
+    page, texts = read(draw(), element("Something else entirely", (48, 400, 400, 430)))
+    assert (texts, page.text_check.layer) == (["Something else entirely"], "disputed")
+    assert page.status == "partial"  # for the lettering outside its box
+
+
 def test_pdf_takes_even_an_invisible_layer(draw):
     WRONG_LAYERS["invisible poor OCR"](draw(), "scan.pdf")
     assert read(Path("scan.pdf"), markup(ONE, TWO, THREE))[0].text_check.layer == "hidden"
@@ -159,12 +175,14 @@ def test_formulas_are_left_alone(draw):
     assert read(draw(), written)[1] == [inline, TWO, "S = c^{12}"]
 
 
-def test_words_in_a_bitmap_are_not_taken_for_invented(draw):
+@pytest.mark.parametrize("top", [400, 450])
+def test_words_in_a_bitmap_are_not_taken_for_invented(draw, top):
     picture = ImageReader(Image.effect_noise((20, 4), 90))
     pdf = draw(lambda canvas: canvas.drawImage(picture, 50, 70, 200, 30))
     page, texts = read(
         pdf,
-        markup(ONE, TWO, THREE) + element("A stamp with seven words on it", (48, 400, 252, 430)),
+        markup(ONE, TWO, THREE)
+        + element("A stamp with seven words on it", (48, top, 252, top + 30)),
     )
     assert (texts[-1], page.text_check.invented) == ("A stamp with seven words on it", ())
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
@@ -24,11 +25,14 @@ def connect(address: str) -> Iterator[None]:
         import ray
 
         options: dict[str, Any] = {"include_dashboard": False} if address == LOCAL else {}
+        on_terminate = signal.getsignal(signal.SIGTERM)
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
         except (OSError, RuntimeError, ValueError) as error:
             raise SetupError(f"cannot use Ray at {address}: {error}") from error
         stack.callback(ray.shutdown)
+        if signal.getsignal(signal.SIGTERM) is not on_terminate:  # Ray's would exit on the spot
+            signal.signal(signal.SIGTERM, on_terminate)
         yield
 
 

@@ -86,9 +86,10 @@ class Comparison:
         if not ranked:
             return ["No page has a reference, so agreement does not say which preset is right."]
         count = len(ranked[0].samples)
-        what = "the model's own text against the text layer"
-        what = "the output against the truth" if self.reference == "truth" else what
-        lines = [f"Accuracy is the word F1 of {what}, over {count} sample{'s' * (count > 1)}."]
+        what, units = "the model's own text against the text layer", "pages"
+        if self.reference == "truth":
+            what, units = "the output against the truth", "pages or whole files"
+        lines = [f"Accuracy is the word F1 of {what} ({units}: {count})."]
         if len(ranked) > 1:
             best, second = ranked[:2]
             gaps = [a - b for a, b in zip(best.samples, second.samples, strict=True)]

@@ -66,6 +66,7 @@ class _Survey:
         key: Key,
     ) -> None:
         self._document, self._layer, self._geometry = document, layer, geometry
+        self._printed = "".join(loosely(word.text) for word in words)
         blocks = find_blocks(document)
         owners = share_out(words, blocks, geometry.page_size)
         self._follows: dict[int, Block | None] = {}
@@ -91,7 +92,8 @@ class _Survey:
         mark_moves(self._differences, key)
         self._fonts = Fonts(agreed, self._differences)
         self.is_garbled = 2 * sum(map(self._fonts.is_sound, words)) <= len(words)
-        self.is_disputed = disputed > alike
+        # With no agreement at all, nothing says that the two are of one page.
+        self.is_disputed = disputed >= alike and any(block.tokens for block in blocks)
 
     def correct(self, *, is_forced: bool) -> int:
         """Gives the number of words changed."""
@@ -133,7 +135,10 @@ class _Survey:
     def _may_be_drawn(self, found: Difference) -> bool:
         """Whether the model's words could be on the page though not in its text layer."""
         assert found.block
-        return not found.block.boxes or any(map(self._layer.graphics.touches, found.block.boxes))
+        graphics = self._layer.graphics
+        if not found.block.words and found.written.casefold() not in self._printed:
+            return not graphics.is_blank  # its box may be what is wrong
+        return not found.block.boxes or any(map(graphics.touches, found.block.boxes))
 
     def leftovers(self) -> Leftovers:
         missed, invented = [], []
