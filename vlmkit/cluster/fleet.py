@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -36,6 +36,8 @@ class Fleet:
         self.settings = settings
         self.actors: dict[Place, Any] = {}
         self.documents = Documents(self._forget)
+        self.holders: dict[str, set[Any]] = defaultdict(set)
+        """The actors that have a copy of each document."""
 
     def actor(self, place: Place) -> Any:
         if place not in self.actors:
@@ -54,8 +56,9 @@ class Fleet:
         return self.actors[place]
 
     def _forget(self, name: str) -> None:
-        for actor in self.actors.values():
-            actor.forget.remote(name)
+        for actor in self.holders.pop(name, ()):
+            if actor in self.actors.values():
+                actor.forget.remote(name)
 
     @asynccontextmanager
     async def reader(self, plan: Plan) -> AsyncIterator["Crew"]:
@@ -161,6 +164,7 @@ class Crew:
                 await anyio.sleep(SURVEY_SECONDS)
             post = min(self._posts.values(), key=lambda post: post.reading / post.capacity)
             post.reading += 1
+            self._fleet.holders[document.name].add(post.actor)
             try:
                 return await _result(post.actor.read.remote(source, document, page_no)), post.run
             except RayError as error:

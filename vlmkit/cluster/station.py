@@ -77,7 +77,7 @@ class Station:
 
     async def forget(self, name: str) -> None:
         if arrival := self._documents.pop(name, None):
-            (await arrival).unlink()
+            (await arrival).unlink(missing_ok=True)  # `close` can overtake this call
 
     async def watch(self) -> None:
         """Never returns, so that the coordinator learns of this actor's death as an error."""
