@@ -169,6 +169,12 @@ def test_quick_commands_import_nothing_heavy(arguments):
     assert [name for name in ("numpy", "onnxruntime", "docling_core") if name in imported] == []
 
 
+def test_only_an_export_imports_its_libraries():
+    command = [sys.executable, "-X", "importtime", "-c", "import vlmkit.queue.runner"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "ml_dtypes" not in imported
+
+
 def test_a_terminal_is_asked_for_the_password(run, tmp_path, monkeypatch):
     pdf, answers = write_pdf(tmp_path / "a.pdf", encrypt="open"), ["shut", "open"]
     monkeypatch.setattr("sys.stdin.isatty", lambda: True)

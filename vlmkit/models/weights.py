@@ -1,9 +1,9 @@
 """A checkpoint's tensors, read one at a time."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
@@ -13,12 +13,11 @@ from vlmkit.models.checkpoint import WEIGHT_FILES
 
 Floats = NDArray[np.float32]
 
-# Importing ml_dtypes is also what lets safetensors hand bfloat16 to NumPy.
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-
 
 class Weights:
     def __init__(self, folder: Path) -> None:
+        # This lets safetensors hand bfloat16 to NumPy. It is slow, and only an export needs it.
+        import_module("ml_dtypes")
         self._folder = folder
         self._files: dict[str, Path] = {}
         for file in sorted(folder.glob(WEIGHT_FILES)):
