@@ -113,11 +113,9 @@ def work(
     if not folder and (preset or overrides or (output, to) != (options.OUTPUT, options.FORMATS)):
         raise SetupError("-p, --set, -o and --to are for --watch. Queued jobs have their own.")
     devices: list[str] = []
-    if device and ("," in device or device == "cuda:all"):
+    if device and not ray and ("," in device or device == "cuda:all"):
         from vlmkit.cli.devices import split_devices
 
-        if ray:
-            raise SetupError("Ray chooses the GPUs. Use device auto, cpu or cuda.")
         devices, device = split_devices(device), None
     given = {"queue": file, "device": device, "page_deadline": deadline, "password": password}
     chosen, settings = options.configure(preset, overrides, **given)
