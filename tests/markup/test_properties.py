@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from docling_core.types.doc import DoclingDocument, DocTagsDocument
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -43,6 +43,7 @@ def test_any_order_of_tags_keeps_the_text(kind, data):
 
 @pytest.mark.parametrize("name", ["granite-docling", "smoldocling", "granite-docling-v2"])
 @given(st.floats(0, 1))
+@example(0.828125)  # just after a table's <caption>
 def test_real_output_cut_anywhere_keeps_the_text_before_the_cut(name, fraction):
     markup = SAMPLES[name][: int(fraction * (len(SAMPLES[name]) - 1))]
     reading = read(markup, "doclang" if name.endswith("v2") else "doctags")
