@@ -208,6 +208,18 @@ def test_a_page_that_kills_its_workers_takes_no_other_with_it(queue, reads, monk
     assert sorted(page_no for _, page_no in reads) == [3, 4, 5, 6]
 
 
+def test_writers_that_keep_dying_do_not_all_blame_one_job(queue, reads, monkeypatch):
+    queue.add([book("a.pdf", 1), book("b.pdf", 2)], "hello")
+    work(queue)
+    queue.retry(1), queue.retry(2)
+    monkeypatch.setattr(lease_module, "LEASE_SECONDS", -1)
+    taken = []
+    for _ in range(4):
+        taken.append(Lease(queue._store, "").claim_writing()[0])
+        Lease(queue._store, "").renew()
+    assert sorted(taken) == [1, 1, 2, 2]
+
+
 def test_a_page_that_crashes_the_renderer_fails_alone(queue, monkeypatch):
     crashes, run = [], HelperPool.run
 

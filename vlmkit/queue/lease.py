@@ -142,8 +142,13 @@ class Lease:
     def claim_writing(self) -> tuple[int, int, Plan, list[str]] | None:
         """A job whose pages are all stored: its id, setbacks and plan, and their records."""
         with self._store.transaction() as db:
-            ready = f"scope = ? AND pages_left = 0 AND {OPEN} AND writer IS NULL"
-            row = db.execute(f"SELECT * FROM jobs WHERE {ready} LIMIT 1", [self._scope]).fetchone()
+            ready = f"""SELECT * FROM jobs
+            WHERE scope = ? AND pages_left = 0 AND {OPEN} AND writer IS NULL"""
+            # Jobs whose writer died go last, or workers that keep dying would all blame one job.
+            row = (
+                db.execute(f"{ready} AND setbacks = 0 LIMIT 1", [self._scope]).fetchone()
+                or db.execute(f"{ready} ORDER BY setbacks LIMIT 1", [self._scope]).fetchone()
+            )
             if row is None:
                 return None
             self._extend(db)
