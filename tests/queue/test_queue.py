@@ -205,7 +205,10 @@ def test_a_page_that_kills_its_workers_takes_no_other_with_it(queue, reads, monk
             Lease(queue._store, "").renew()
     assert work(queue) == ["partial"]
     assert queue.status()[0].error == f"page 2 is failed: {lease_module.DIED}"
-    assert sorted(page_no for _, page_no in reads) == [3, 4, 5, 6]
+    # New workers took pages 5 and 6 before the suspects.
+    assert sorted(page_no for _, page_no in reads) == [3, 4]
+    statuses = [page.status for page, _ in queue.stored(1)]
+    assert statuses == ["blank", "failed", "ok", "ok", "blank", "blank"]
 
 
 def test_writers_that_keep_dying_do_not_all_blame_one_job(queue, reads, monkeypatch):

@@ -1,6 +1,7 @@
 """The work that the worker hands to helper processes."""
 
 from dataclasses import dataclass
+from importlib import import_module
 
 from vlmkit.geometry import Geometry
 from vlmkit.models.family import Family, Tiles
@@ -22,6 +23,7 @@ class Rendered:
 
 def warm_up() -> None:
     """To call this, a helper has to import all that the other tasks need."""
+    import_module("pikepdf")  # otherwise left to the first page
 
 
 def render(source: Source, page_no: int, preset: Preset, family: Family) -> Rendered:

@@ -38,6 +38,7 @@ class Claim(NamedTuple):
 class Lease:
     def __init__(self, store: Store, scope: str) -> None:
         self._store, self._scope, self._id = store, scope, uuid.uuid4().hex
+        self._has_stored = False
 
     def renew(self) -> set[tuple[str, int]]:
         """Take back what dead workers held. Gives the pages held here that a job still wants."""
@@ -89,10 +90,12 @@ class Lease:
         claims: dict[tuple[str, int], Claim] = {}
         with self._store.transaction() as db:
             first = self._most_urgent(db, 1)
-            for task in self._most_urgent(db, most, fingerprint):
-                claim = Claim(*task[:4])
-                if task["priority"] < first[0]["priority"]:
-                    break
+            tasks = self._most_urgent(db, most, fingerprint)
+            found = [Claim(*t[:4]) for t in tasks if t["priority"] >= first[0]["priority"]]
+            # Until a worker has read some page, its death would say little about a suspect one.
+            if not self._has_stored:
+                found = [claim for claim in found if not claim.runs_alone] or found
+            for claim in found:
                 if not claim.runs_alone or (is_idle and not claims):
                     claims.setdefault(claim.key, claim)
                 if claim.runs_alone:
@@ -119,6 +122,7 @@ class Lease:
                 "UPDATE jobs SET pages_left = pages_left - 1 WHERE id = ?",
                 db.execute(waiting, claim.key).fetchall(),
             )
+            self._has_stored = True
             return True
 
     def give_back(self, claim: Claim, *, setback: bool = False) -> None:
