@@ -15,9 +15,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import vlmkit
-from vlmkit.engine.decoder import Chunk, Shape, lay_out
 from vlmkit.engine.device import GPU_TUNING
 from vlmkit.engine.drafts import Drafter, Lexicon
+from vlmkit.engine.layout import Chunk, Shape, lay_out
 from vlmkit.engine.sequence import Request, Sequence
 from vlmkit.jobs import tasks
 from vlmkit.models.decoder import MAX_WIDTH
@@ -55,6 +55,8 @@ def replay(running):
         for chunk, (sequence, tokens) in zip(chunks, running, strict=True):
             width = len(chunk.tokens)
             sequence.accept(tokens[chunk.past + 1 :][:width], [1.0] * width)
+            if sequence.wants_draft:
+                sequence.draft([])
         running = [page for page in running if not page[0].stop_reason]
 
 

@@ -16,9 +16,10 @@ import numpy as np
 from random_checkpoint import write_checkpoint
 
 import vlmkit
-from vlmkit.engine.decoder import Chunk, Decoder
+from vlmkit.engine.decoder import Decoder
 from vlmkit.engine.device import choose_device
 from vlmkit.engine.encoder import Encoder
+from vlmkit.engine.layout import Chunk
 from vlmkit.jobs.runtime import load_runtime
 from vlmkit.models.decoder import MAX_WIDTH
 from vlmkit.models.library import Library, Model

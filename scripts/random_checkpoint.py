@@ -43,6 +43,7 @@ def write_checkpoint(folder, shape, recites=()):
         taps = [3, 7, 10] if side == 512 else [0, 1]
         config["vision_config"] |= {"scale_factor": 4, "deepstack_visual_indexes": taps}
         config["text_config"] |= {"embedding_multiplier": 2, "residual_multiplier": 0.5}
+        config["text_config"]["num_mtp_layers"] = 3
         config["density_router_hidden_size"] = 128
         images |= {"dense_max_patches": 54, "dense_max_scale": 0.75, "dense_min_aspect": 1.2}
 
@@ -50,6 +51,7 @@ def write_checkpoint(folder, shape, recites=()):
     _tower(weights, config["vision_config"])
     _decoder(weights, config["text_config"])
     (_idefics3 if kind == "idefics3" else _granite_docling)(weights, config)
+    _mtp(weights, config["text_config"])
     if recites:
         _recite(weights, [tokenizer.token_to_id(p) for p in ("<|answer|>", *recites, "<|end|>")])
 
@@ -109,21 +111,35 @@ def _tower(weights, config):
 
 
 def _decoder(weights, config):
-    width, inner, model = config["hidden_size"], config["intermediate_size"], "model.text_model"
-    shared = width // config["num_attention_heads"] * config["num_key_value_heads"]
+    width, model = config["hidden_size"], "model.text_model"
     weights.add(f"{model}.embed_tokens.weight", config["vocab_size"], width)
     for index in range(config["num_hidden_layers"]):
-        layer = f"{model}.layers.{index}"
-        weights.norm(f"{layer}.input_layernorm", width, bias=False)
-        weights.norm(f"{layer}.post_attention_layernorm", width, bias=False)
-        for part, outputs in {"q": width, "k": shared, "v": shared, "o": width}.items():
-            weights.linear(f"{layer}.self_attn.{part}_proj", outputs, width, bias=False)
-        weights.linear(f"{layer}.mlp.gate_proj", inner, width, bias=False)
-        weights.linear(f"{layer}.mlp.up_proj", inner, width, bias=False)
-        weights.linear(f"{layer}.mlp.down_proj", width, inner, bias=False)
+        _layer(weights, config, f"{model}.layers.{index}")
     weights.norm(f"{model}.norm", width, bias=False)
     weights.linear("lm_head", config["vocab_size"], width, bias=False)
     weights["lm_head.weight"][config["eos_token_id"]] = 0  # so that it writes until it is stopped
+
+
+def _layer(weights, config, layer):
+    width, inner = config["hidden_size"], config["intermediate_size"]
+    shared = width // config["num_attention_heads"] * config["num_key_value_heads"]
+    weights.norm(f"{layer}.input_layernorm", width, bias=False)
+    weights.norm(f"{layer}.post_attention_layernorm", width, bias=False)
+    for part, outputs in {"q": width, "k": shared, "v": shared, "o": width}.items():
+        weights.linear(f"{layer}.self_attn.{part}_proj", outputs, width, bias=False)
+    weights.linear(f"{layer}.mlp.gate_proj", inner, width, bias=False)
+    weights.linear(f"{layer}.mlp.up_proj", inner, width, bias=False)
+    weights.linear(f"{layer}.mlp.down_proj", width, inner, bias=False)
+
+
+def _mtp(weights, config):
+    width = config["hidden_size"]
+    for index in range(config.get("num_mtp_layers", 0)):
+        layer = f"mtp.layers.{index}"
+        _layer(weights, config, layer)
+        weights.linear(f"{layer}.eh_proj", width, 2 * width, bias=False)
+        for norm in ("enorm", "hnorm", "post_norm"):
+            weights.norm(f"{layer}.{norm}", width, bias=False)
 
 
 def _idefics3(weights, config):

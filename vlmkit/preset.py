@@ -8,6 +8,7 @@ from vlmkit.geometry import Sizing, Turn
 
 Format = Literal["doctags", "doclang"]
 Precision = Literal["int8", "float32", "bfloat16", "float16"]
+CPU_ONLY: tuple[Precision, ...] = ("int8", "float32")
 Route = Literal["coarse", "fine"]
 TextSource = Literal["auto", "model", "pdf"]
 ROOT_TAGS: dict[Format, str] = {"doclang": "<doclang>", "doctags": "<doctag>"}

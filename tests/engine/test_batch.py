@@ -50,7 +50,7 @@ class Oracle:
     def learn(self, tokens):
         del self.tokens[: len(tokens)]
 
-    def guess(self, most):
+    def guess(self, most, hint):
         draft = self.tokens[: self.random.integers(most + 1)]
         return [0 if self.random.random() < 0.1 else token for token in draft]
 

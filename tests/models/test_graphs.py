@@ -7,8 +7,8 @@ import pytest
 import vlmkit
 from vlmkit.engine.batch import Engine
 from vlmkit.engine.device import choose_device
+from vlmkit.models.int8 import hadamard, quantize
 from vlmkit.models.library import Library, Model
-from vlmkit.models.quantize import hadamard, quantize
 
 KERNELS = Path(__file__).with_name("cuda_kernels.txt")
 GPU_EXPORTS = [(name, p) for name in ("hello", "hello-v2") for p in ("bfloat16", "float16")]

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime as ort
 
-from vlmkit.engine.decoder import Chunk, Decoder
+from vlmkit.engine.decoder import Decoder
 from vlmkit.engine.device import Device
 from vlmkit.engine.encoder import Encoder
+from vlmkit.engine.layout import Chunk
 from vlmkit.engine.sequence import Request, Sequence
 from vlmkit.errors import SetupError, VlmkitError
 from vlmkit.models import probe
@@ -58,8 +59,7 @@ class Engine:
         self._encoder = Encoder(export, family, device)
         longest_prompt = family.max_tiles * max(family.routes.values()) + PROMPT_SLACK
         length = min(family.decoder.max_position_embeddings, longest_prompt + max_new_tokens)
-        rows = batch_size or device.tuning.batch_size
-        self._decoder = Decoder(export, family, device, rows, length)
+        self._decoder = Decoder(export, family, device, batch_size, length)
         self.provider = self._decoder.provider
         self._waiting: deque[Request] = deque()
         self._seeing: deque[tuple[Request, Future[Sight]]] = deque()
@@ -122,10 +122,13 @@ class Engine:
             if request.cancelled.is_set():
                 raise CancelledError
             part = slice(past, past + width)
+            if past and request.drafter and (mtp := self._decoder.mtp):
+                mtp.guess([Chunk(row, past, prompt[part])])  # it reads the prompt in parts too
             first = self._decoder.prefill(Chunk(row, past, prompt[part]), features, sources[part])
 
         sequence = Sequence(request, self.vocabulary, route, len(prompt), self._decoder.length)
         sequence.accept(*first)
+        self._draft({row: sequence})
         sequence.seconds = seconds + time.perf_counter() - started
         self._running[row] = sequence
 
@@ -134,17 +137,28 @@ class Engine:
         started = time.perf_counter()
         chunks = [Chunk(row, s.past, s.proposal) for row, s in self._running.items()]
         tokens, odds = self._decoder.step(chunks)
-        share = (time.perf_counter() - started) / len(chunks)
         self._see_ahead(self.batch_size)  # keeps the device busy while the host drafts
         start = 0
         for chunk, sequence in zip(chunks, self._running.values(), strict=True):
             end = start + len(chunk.tokens)
             sequence.accept(tokens[start:end], odds[start:end])
-            sequence.seconds += share
             start = end
             if sequence.is_at_fork:
                 last = Chunk(chunk.row, sequence.past, sequence.proposal)
                 sequence.steer(self._decoder.candidates(last))
+        self._draft(self._running)
+        share = (time.perf_counter() - started) / len(chunks)
+        for sequence in self._running.values():
+            sequence.seconds += share
+
+    def _draft(self, pages: dict[int, Sequence]) -> None:
+        pages = {row: page for row, page in pages.items() if page.wants_draft}
+        if pages and (mtp := self._decoder.mtp):
+            hints = mtp.guess([Chunk(row, page.past, page.proposal) for row, page in pages.items()])
+        else:
+            hints = [[]] * len(pages)
+        for page, hint in zip(pages.values(), hints, strict=True):
+            page.draft(hint)
 
     def _retire(self) -> None:
         for row, sequence in list(self._running.items()):
@@ -155,6 +169,7 @@ class Engine:
             else:
                 continue
             del self._running[row]
+            self._decoder.release(row)
 
     def _recover(self, error: Exception, joining: Request | None) -> None:
         """Fail the pages that an error touched, and carry on with the others."""

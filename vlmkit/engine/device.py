@@ -4,6 +4,7 @@ import contextlib
 import io
 import logging
 import mmap
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -12,18 +13,18 @@ from typing import Any
 
 import numpy as np
 import onnxruntime as ort
+import psutil
 from numpy.typing import NDArray
 
 from vlmkit.engine.gpus import CUDA_NEEDED, OLDEST_CAPABILITY, Gpu, GpuMemory, find_gpus
 from vlmkit.errors import SetupError
-from vlmkit.preset import Precision
+from vlmkit.preset import CPU_ONLY, Precision
 from vlmkit.settings import Settings
 
 log = logging.getLogger(__name__)
 ort.set_default_logger_severity(4)  # errors arrive as exceptions
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-CPU_ONLY: tuple[Precision, ...] = ("int8", "float32")
 INSTALL_CUDA = "pip install 'onnxruntime-gpu[cuda,cudnn]'"
 SHORTAGE_SIGNS = ("out of memory", "failed to allocate memory", "alloc_failed", "bad_alloc")
 # ONNX's numbers for the types that a cache can have.
@@ -49,6 +50,27 @@ CPU_TUNING = Tuning(batch_size=4, prefill_width=256, draft_odds=0.4, bucketed=Fa
 GPU_TUNING = Tuning(
     batch_size=256, prefill_width=16384, draft_odds=0.15, bucketed=True, sees_ahead=8
 )
+
+
+class HostMemory:
+    """Raw memory that is committed only as it is written."""
+
+    def __init__(self, size: int) -> None:
+        # NumPy's own arrays ask for huge pages, which would commit far more than is written.
+        try:
+            self._map = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+        except OSError as error:
+            raise MemoryError(f"cannot reserve {size} bytes") from error
+        self.address = np.frombuffer(self._map, np.uint8).ctypes.data
+
+    def release(self, start: int, end: int) -> None:
+        """Give the whole memory pages between these offsets back, until they are written again."""
+        start, end = start + -start % mmap.PAGESIZE, end - end % mmap.PAGESIZE
+        if start < end and sys.platform != "win32":
+            self._map.madvise(mmap.MADV_DONTNEED, start, end - start)
+
+
+Memory = HostMemory | GpuMemory
 
 
 @dataclass(frozen=True)
@@ -98,17 +120,11 @@ class Device:
     def allocate(self, shape: Sequence[int], dtype: type[np.generic]) -> ort.OrtValue:
         return ort.OrtValue.ortvalue_from_shape_and_type(shape, dtype, *self.place)
 
-    def reserve(self, size: int) -> tuple[object, int]:
-        """Raw memory: what owns it, and its address. A CPU commits it only as it is written."""
-        if self.gpu:
-            memory = GpuMemory(self.gpu, size)
-            return memory, memory.address
-        # NumPy's own arrays ask for huge pages, which would commit far more than is written.
-        try:
-            array = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
-        except OSError as error:
-            raise MemoryError(f"cannot reserve {size} bytes") from error
-        return array, array.ctypes.data
+    def reserve(self, size: int) -> Memory:
+        return GpuMemory(self.gpu, size) if self.gpu else HostMemory(size)
+
+    def free_memory(self) -> int:
+        return self.gpu.free_memory() if self.gpu else int(psutil.virtual_memory().available)
 
     def is_out_of_memory(self, error: Exception) -> bool:
         if isinstance(error, MemoryError) or any(s in str(error).lower() for s in SHORTAGE_SIGNS):

@@ -1,4 +1,4 @@
-"""Guessing a page's next tokens, from its text layer and from its own earlier output.
+"""Guessing a page's next tokens, from its text layer, its earlier output and the model's hint.
 
 The decoder checks every guess, so a wrong one costs only time. Each source keeps score of how
 often it is right in each situation, and a guess ends where the odds fall too low.
@@ -19,8 +19,9 @@ LONGEST_LAYER = 200_000
 """Characters; far more than a model can write for one page."""
 NUMBER = "0"
 
-Guesses = Iterator[tuple[int, float]]
-"""Tokens, each with the odds that it is right if those before it were."""
+Guess = tuple[int, float]
+"""A token, with the odds that it is right if those before it were."""
+Guesses = Iterator[Guess]
 
 
 class Traits(NamedTuple):
@@ -66,12 +67,13 @@ class Drafter:
             self._layer.learn(token, traits)
             self._echo.learn(token, traits)
 
-    def guess(self, most: int) -> list[int]:
+    def guess(self, most: int, hint: Sequence[Guess] = ()) -> list[int]:
         """The draft that is expected to yield the most tokens."""
         best, best_yield = [], 0.0
-        for source in (self._layer, self._echo):
+        sources = [_weighed(source.guesses(), hint) for source in (self._layer, self._echo)]
+        for guesses in (*sources, hint):
             draft, odds, expected = [], 1.0, 0.0
-            for token, chance in islice(source.guesses(), most):
+            for token, chance in islice(guesses, most):
                 odds *= chance
                 if odds < self._least_odds:
                     break
@@ -80,6 +82,16 @@ class Drafter:
             if expected > best_yield:
                 best, best_yield = draft, expected
         return best
+
+
+def _weighed(guesses: Guesses, hint: Sequence[Guess]) -> Guesses:
+    """These guesses, likelier where the hint agrees, and less so where it first differs."""
+    for (hinted, trust), (token, odds) in zip(hint, guesses, strict=False):
+        if token != hinted:
+            yield token, odds * (1 - trust)
+            break
+        yield token, 1 - (1 - odds) * (1 - trust)
+    yield from guesses
 
 
 def _scored(odds: float, was_right: bool) -> float:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from statistics import geometric_mean
 from typing import Literal
 
-from vlmkit.engine.drafts import Drafter
+from vlmkit.engine.drafts import Drafter, Guess
 from vlmkit.engine.guards import Loop, find_loop, outline
 from vlmkit.models.decoder import MAX_WIDTH
 from vlmkit.models.family import Grid, Tiles
@@ -95,11 +95,21 @@ class Sequence:
             self.stop_reason = self._append(token, chance)
             if self.stop_reason or token != guess:
                 break
+        self._draft = []
         if self.stop_reason == "loop":
             self._go_back()
-        elif (drafter := self.request.drafter) and not self.stop_reason:
+        elif drafter := self.request.drafter:
             drafter.learn(self._tokens[start:])
-            self._draft = drafter.guess(min(MAX_WIDTH, self._limit - len(self._tokens)) - 1)
+
+    @property
+    def wants_draft(self) -> bool:
+        return bool(self.request.drafter) and not self.stop_reason
+
+    def draft(self, hint: list[Guess]) -> None:
+        """Guess at the next tokens. The hint is what the model itself guesses."""
+        assert self.request.drafter
+        most = min(MAX_WIDTH, self._limit - len(self._tokens)) - 1
+        self._draft = self.request.drafter.guess(most, hint)
 
     def steer(self, candidates: Iterable[tuple[int, float]]) -> None:
         """Take the likeliest token that does not spell the loop again."""
@@ -132,7 +142,7 @@ class Sequence:
         fork = min(places or window, key=self._odds.__getitem__)
         self._avoided = _unspaced(decode(tokens[fork : fork + 64])) or " "
         del tokens[fork:], self._odds[fork:]
-        self.stop_reason, self._draft = None, []
+        self.stop_reason = None
         self._detours += 1
 
     def _give_up(self) -> None:

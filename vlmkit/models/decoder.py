@@ -13,12 +13,15 @@ sees them laid out by cache row.
     wanted     (wanted)       the tokens whose successor to predict
 """
 
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vlmkit.models.shapes import DecoderShape
+from vlmkit.models.weights import Weights
+from vlmkit.preset import CPU_ONLY, Precision
 
 if TYPE_CHECKING:
     from vlmkit.models.graph import Graph, Value
@@ -29,25 +32,32 @@ MAX_WIDTH = 16
 """The most tokens that a page decodes in one pass. Caches leave this much room for padding."""
 
 
-def cache_names(shape: DecoderShape) -> list[str]:
+def cache_names(layer: int) -> list[str]:
     """Each cache is the input `past_NAME` and the output `present_NAME`."""
-    return [f"{kind}_{i}" for i in range(shape.num_hidden_layers) for kind in ("key", "value")]
+    return [f"key_{layer}", f"value_{layer}"]
+
+
+def has_mtp(shape: DecoderShape, weights: Weights, precision: Precision) -> bool:
+    """Whether an export gets MTP layers. Fine-tuning drops them, but leaves the config's count."""
+    last = f"mtp.layers.{shape.num_mtp_layers - 1}.eh_proj.weight"
+    return precision in CPU_ONLY and last in weights
+
+
+def output_head(weights: Weights) -> str:
+    return "lm_head.weight" if "lm_head.weight" in weights else EMBEDDINGS
 
 
 def build_decoder(graph: "Graph", shape: DecoderShape, feature_streams: int) -> None:
     names = [f"{DECODER}.layers.{index}" for index in range(shape.num_hidden_layers)]
     norms = [*(f"{layer}.input_layernorm" for layer in names), f"{DECODER}.norm"]
-    attention, epsilon = _Attention(graph, shape), shape.rms_norm_eps
+    layers = Layers(graph, shape)
     x, additions = _embed(graph, shape, feature_streams)
-    normed = graph.op("RMSNormalization", x, graph.weights[f"{norms[0]}.weight"], epsilon=epsilon)
-    for index, layer in enumerate(names):
-        update = attention(normed, index)
-        x, normed = graph.add_and_norm(x, update, f"{layer}.post_attention_layernorm", epsilon)
-        update = _feed_forward(graph, normed, f"{layer}.mlp", shape)
-        if index < len(additions):
-            update = graph.op("Add", update, additions[index])
-        x, normed = graph.add_and_norm(x, update, norms[index + 1], epsilon)
+    normed = graph.rms_norm(x, norms[0], shape.rms_norm_eps)
+    for index, (name, addition) in enumerate(zip_longest(names, additions[: len(names)])):
+        x, normed = layers(x, normed, name, index, norms[index + 1], addition)
     _predict(graph, graph.op("Gather", normed, graph.input("wanted", "int32", ["wanted"])), shape)
+    if has_mtp(shape, graph.weights, graph.precision):
+        graph.output("states", normed, "float32", ["tokens", shape.hidden_size])
 
 
 def _embed(graph: "Graph", shape: DecoderShape, streams: int) -> tuple["Value", list["Value"]]:
@@ -58,15 +68,15 @@ def _embed(graph: "Graph", shape: DecoderShape, streams: int) -> tuple["Value", 
     is_image = graph.op("Greater", graph.reshape(sources, -1, 1), np.int32(-1), dtype="bool")
     seen = graph.split(graph.op("Gather", features, sources), [shape.hidden_size] * streams)
 
-    text = graph.op("Gather", graph.constant(graph.weights.stored(EMBEDDINGS)), tokens)
+    text = graph.op("Gather", graph.table(EMBEDDINGS), tokens)
     x = graph.op("Where", is_image, seen[0], graph.cast(text, "float32"), dtype="float32")
     x = graph.op("Mul", x, shape.embedding_multiplier)
     additions = [graph.op("Mul", stream, graph.cast(is_image, "float32")) for stream in seen[1:]]
     return graph.cast(x, graph.stream), [graph.cast(added, graph.stream) for added in additions]
 
 
-class _Attention:
-    """Builds each layer's attention over the inputs that all layers share."""
+class Layers:
+    """Builds each layer over the inputs that all layers share."""
 
     def __init__(self, graph: "Graph", shape: DecoderShape) -> None:
         self._graph, self._shape = graph, shape
@@ -77,13 +87,29 @@ class _Attention:
         angles = _rotary_angles(shape)
         self._rotary = [graph.constant(wave(angles), graph.narrow) for wave in (np.cos, np.sin)]
 
-    def __call__(self, x: "Value", index: int) -> "Value":
+    def __call__(
+        self,
+        x: "Value",
+        normed: "Value",
+        name: str,
+        index: int,
+        next_norm: str,
+        addition: "Value | None" = None,
+    ) -> tuple["Value", "Value"]:
+        """From the stream and its norm before a layer to those after it."""
+        graph, epsilon = self._graph, self._shape.rms_norm_eps
+        update = self._attend(normed, f"{name}.self_attn", index)
+        x, normed = graph.add_and_norm(x, update, f"{name}.post_attention_layernorm", epsilon)
+        update = _feed_forward(graph, normed, f"{name}.mlp", self._shape)
+        update = graph.op("Add", update, addition) if addition else update
+        return graph.add_and_norm(x, update, next_norm, epsilon)
+
+    def _attend(self, x: "Value", name: str, index: int) -> "Value":
         graph, shape = self._graph, self._shape
-        name = f"{DECODER}.layers.{index}.self_attn"
         weight = np.vstack([graph.weights[f"{name}.{part}_proj.weight"] for part in "qkv"])
         packed = graph.op("Gather", graph.linear(x, weight, dtype=graph.narrow), self._spread)
 
-        caches = cache_names(shape)[2 * index : 2 * index + 2]
+        caches = cache_names(index)
         layout: list[int | str] = ["rows", shape.num_key_value_heads, "capacity", shape.head_dim]
         past = [graph.input(f"past_{cache}", graph.narrow, layout) for cache in caches]
         x, *present = graph.ops(
@@ -124,7 +150,7 @@ def _feed_forward(graph: "Graph", x: "Value", name: str, shape: DecoderShape) ->
 
 
 def _predict(graph: "Graph", x: "Value", shape: DecoderShape) -> None:
-    head = graph.weights["lm_head.weight" if "lm_head.weight" in graph.weights else EMBEDDINGS]
+    head = graph.weights[output_head(graph.weights)]
     logits = graph.linear(x, head / shape.logits_scaling, dtype="float32")
     best = graph.op("ArgMax", logits, dtype="int64", axis=1)
     # Not ReduceMax, which on CUDA takes longer than the rest of the pass.

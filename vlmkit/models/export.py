@@ -4,18 +4,21 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from vlmkit.errors import SetupError
 from vlmkit.models.checkpoint import DESCRIPTION_FILES, Checkpoint
+from vlmkit.models.decoder import has_mtp
 from vlmkit.models.family import Family
+from vlmkit.models.mtp import build_mtp
 from vlmkit.models.probe import build_probe
 from vlmkit.models.weights import Weights
 from vlmkit.preset import Precision
 
-RECIPE = 2
+RECIPE = 3
 """Raise this with any change to the graphs, so that older exports are not run."""
 MANIFEST = "vlmkit.json"
 
@@ -64,17 +67,22 @@ def write_export(
     source: Path, family: Family, manifest: Manifest, target: Path, progress: Progress
 ) -> Export:
     """Build every graph from the checkpoint in `source`."""
-    from vlmkit.models.graph import Graph  # only an export pays for importing onnx
+    # Only an export pays for importing onnx.
+    from vlmkit.models.graph import Graph
+    from vlmkit.models.tensors import TensorFile
 
     def build(folder: Path) -> None:
-        weights = Weights(source)
+        weights, precision = Weights(source), manifest.precision
         recipes = family.recipes() | {"probe": build_probe}
-        for number, (name, recipe) in enumerate(recipes.items(), 1):
-            progress(f"building the {manifest.precision} {name} graph ({number}/{len(recipes)})")
-            with (folder / f"{name}.bin").open("wb") as data:
-                graph = Graph(weights, manifest.precision, data)
+        if has_mtp(family.decoder, weights, precision):
+            recipes["mtp"] = partial(build_mtp, shape=family.decoder)
+        with (folder / "weights.bin").open("wb") as file:
+            data = TensorFile(file)
+            for number, (name, recipe) in enumerate(recipes.items(), 1):
+                progress(f"building the {precision} {name} graph ({number}/{len(recipes)})")
+                graph = Graph(name, weights, precision, data)
                 recipe(graph)
-            (folder / f"{name}.onnx").write_bytes(graph.model().SerializeToString())
+                (folder / f"{name}.onnx").write_bytes(graph.model().SerializeToString())
         for name in DESCRIPTION_FILES:
             if (source / name).exists():
                 shutil.copyfile(source / name, folder / name)

@@ -1,26 +1,22 @@
 """The graph builder. Recipes say what to compute; the precision decides how."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike, NDArray
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from vlmkit.models.quantize import hadamard, quantize
+from vlmkit.models import int8
+from vlmkit.models.tensors import TensorFile
 from vlmkit.models.weights import Floats, Weights
 from vlmkit.preset import Precision
 
 MICROSOFT = "com.microsoft"
 OPSETS = {"": 23, MICROSOFT: 1}
-ROTATION_BLOCK = 32
-PAGE = 4096
-"""Weights start on a memory page, so that ONNX Runtime can map them."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,7 @@ def _element_type(dtype: str) -> int:
 class Graph:
     """One ONNX graph, whose weights go straight into the file `data`."""
 
-    def __init__(self, weights: Weights, precision: Precision, data: BinaryIO) -> None:
+    def __init__(self, name: str, weights: Weights, precision: Precision, data: TensorFile) -> None:
         self.weights = weights
         self.precision = precision
         self.narrow: str = "float32" if precision == "int8" else precision
@@ -48,7 +44,7 @@ class Graph:
         self.stream: str = "bfloat16" if precision == "bfloat16" else "float32"
         """The type of residual streams, which overflow float16."""
         self._data = data
-        self._graph = onnx.GraphProto(name=Path(data.name).stem)
+        self._graph = onnx.GraphProto(name=name)
         self._numbers = count()
 
     def model(self) -> onnx.ModelProto:
@@ -68,25 +64,15 @@ class Graph:
                     names[:] = [name if other == made else other for other in names]
         self._graph.output.append(helper.make_tensor_value_info(name, _element_type(dtype), shape))
 
-    def constant(self, values: ArrayLike, dtype: str | None = None) -> Value:
+    def constant(self, values: ArrayLike, dtype: str | None = None, key: str = "") -> Value:
         array: NDArray[Any] = np.asarray(values, dtype, order="C")
         name = f"constant_{next(self._numbers)}"
-        if array.nbytes < PAGE:
-            tensor = numpy_helper.from_array(array, name)
-        else:
-            offset = self._data.seek(math.ceil(self._data.tell() / PAGE) * PAGE)
-            self._data.write(array.view(np.uint8).data)
-            tensor = onnx.TensorProto(
-                name=name,
-                dims=array.shape,
-                data_type=_element_type(array.dtype.name),
-                data_location=onnx.TensorProto.EXTERNAL,
-            )
-            place = {"location": Path(self._data.name).name, "offset": offset}
-            for key, value in (place | {"length": array.nbytes}).items():
-                tensor.external_data.add(key=key, value=str(value))
-        self._graph.initializer.append(tensor)
+        self._graph.initializer.append(self._data.add(array, name, key))
         return Value(name, array.dtype.name)
+
+    def table(self, name: str) -> Value:
+        """A tensor as the checkpoint stores it, shared with the export's other graphs."""
+        return self.constant(self.weights.stored(name), key=name)
 
     def ops(
         self,
@@ -141,6 +127,9 @@ class Graph:
     def layer_norm(self, x: Value, name: str, epsilon: float = 1e-5) -> Value:
         return self.op("LayerNormalization", x, *self.weights.layer(name), epsilon=epsilon)
 
+    def rms_norm(self, x: Value, name: str, epsilon: float) -> Value:
+        return self.op("RMSNormalization", x, self.weights[f"{name}.weight"], epsilon=epsilon)
+
     def add_and_norm(
         self, x: Value, update: Value, name: str, epsilon: float, bias: Floats | None = None
     ) -> tuple[Value, Value]:
@@ -158,10 +147,17 @@ class Graph:
         kind = "RMSNormalization" if is_rms else "LayerNormalization"
         return x, self.op(kind, x, *factors, epsilon=epsilon)
 
-    def attention(self, query: Value, key: Value, value: Value, heads: int) -> Value:
-        """Unmasked, over (batch, token, channel)."""
+    def attention(self, parts: Sequence[Value], tokens: int, heads: int, width: int) -> Value:
+        """Unmasked, from queries, keys and values, within each run of `tokens` rows.
+
+        In int8 there can be only one run.
+        """
+        if self.precision == "int8":
+            return int8.attention(self, parts, tokens, heads, width)
+        runs = (self.reshape(x, -1, tokens, width) for x in parts)
         # MultiHeadAttention is as fast on a CPU, but has no flash path for bfloat16.
-        return self.op("Attention", query, key, value, q_num_heads=heads, kv_num_heads=heads)
+        x = self.op("Attention", *runs, q_num_heads=heads, kv_num_heads=heads)
+        return self.reshape(x, -1, width)
 
     def swiglu(self, x: Value, width: int) -> Value:
         """Gate the second half of each row by the first."""
@@ -172,8 +168,8 @@ class Graph:
 
     def linears(self, x: Value, weights: Sequence[Floats]) -> list[Value]:
         """Several products of one input, in attention's type."""
-        if self.precision == "int8":  # as one product, the input is rounded only once
-            return self.split(self.linear(x, np.vstack(weights)), [len(w) for w in weights])
+        if self.precision == "int8":
+            return int8.products(self, x, weights)
         x = self.cast(x, self.narrow)
         return [self.linear(x, weight, dtype=self.narrow) for weight in weights]
 
@@ -192,26 +188,8 @@ class Graph:
         `exact` keeps a sensitive product out of int8, and `wide` a large one out of float16.
         """
         if self.precision == "int8" and not exact:
-            y = self._int8_product(x, weight)
+            (y,) = int8.products(self, x, [weight])
         else:
             y = self.op("MatMul", self.cast(x, self.stream if wide else self.narrow), weight.T)
         y = y if bias is None else self.op("Add", y, bias)
         return self.cast(y, dtype or self.stream)
-
-    def _int8_product(self, x: Value, weight: Floats) -> Value:
-        width = weight.shape[1]
-        block = math.gcd(width, ROTATION_BLOCK)
-        rotation = hadamard(block)
-        x = self.reshape(self.op("MatMul", self.reshape(x, -1, block), rotation), -1, width)
-        integers, scales = quantize((weight.reshape(-1, block) @ rotation).reshape(-1, width))
-
-        # A scale for each row makes a token's result independent of its batch mates.
-        peak = self.op("Max", self.op("ReduceMax", self.op("Abs", x), [1]), 1e-30)
-        step, zero = self.constant(1 / 127, "float32"), self.constant(128, "uint8")
-        rounded = self.op("QuantizeLinear", self.op("Div", x, peak), step, zero, dtype="uint8")
-        product = self.op(
-            f"{MICROSOFT}.MatMulIntegerToFloat",
-            *(rounded, integers.T, step, self.constant(scales), zero),
-            dtype="float32",
-        )
-        return self.op("Mul", product, peak)

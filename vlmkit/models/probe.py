@@ -31,6 +31,5 @@ def build_probe(graph: "Graph") -> None:
     """A product and an attention, made as the model's own are."""
     x = graph.input("question", "float32", [WIDTH, WIDTH])
     x = graph.linear(x, _matrix(1) / WIDTH**0.5, dtype=graph.narrow)
-    x = graph.reshape(x, 1, WIDTH, WIDTH)
-    x = graph.attention(x, x, x, heads=1)
-    graph.output("answer", graph.reshape(x, WIDTH, WIDTH), "float32", [WIDTH, WIDTH])
+    x = graph.attention([x, x, x], tokens=WIDTH, heads=1, width=WIDTH)
+    graph.output("answer", x, "float32", [WIDTH, WIDTH])

@@ -30,6 +30,7 @@ class DecoderShape(BaseModel):
     model_type: Literal["llama", "granite", "granite_docling_text"] = "llama"
     hidden_size: int
     num_hidden_layers: int
+    num_mtp_layers: int = 0
     num_attention_heads: int
     num_key_value_heads: int
     head_dim: int

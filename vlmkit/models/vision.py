@@ -58,14 +58,12 @@ def _embed(graph: "Graph", shape: VisionShape, image_settings: dict[str, Any]) -
 def _attend(graph: "Graph", x: "Value", name: str, shape: VisionShape) -> tuple["Value", Floats]:
     """An update to the stream, and the bias that is still to be added to it."""
     weights, biases = zip(*(graph.weights.layer(f"{name}.{p}_proj") for p in "qkv"), strict=True)
-    query, key, value = (
-        graph.reshape(part, -1, shape.side**2, shape.hidden_size)
-        for part in graph.linears(x, weights)
-    )
+    query, key, value = graph.linears(x, weights)
     # The keys' bias cancels in the softmax, and the values' passes through it unchanged.
-    x = graph.attention(graph.op("Add", query, biases[0]), key, value, shape.num_attention_heads)
+    parts = graph.op("Add", query, biases[0]), key, value
+    x = graph.attention(parts, shape.side**2, shape.num_attention_heads, shape.hidden_size)
     weight, bias = graph.weights.layer(f"{name}.out_proj")
-    return graph.linear(graph.reshape(x, -1, shape.hidden_size), weight), bias + weight @ biases[2]
+    return graph.linear(x, weight), bias + weight @ biases[2]
 
 
 def _feed_forward(graph: "Graph", x: "Value", name: str) -> tuple["Value", Floats]:

@@ -1,0 +1,56 @@
+"""Attention's keys and values, with one row a page."""
+
+import math
+
+import onnxruntime as ort
+
+from vlmkit.engine.device import ELEMENT_TYPES, Device, HostMemory, Memory
+from vlmkit.models.decoder import MAX_WIDTH, cache_names
+from vlmkit.models.shapes import DecoderShape
+
+MEMORY_SHARE = 0.7
+"""How much of a device's free memory the cache may take, were every row full."""
+
+
+class Cache:
+    """For the layers with these numbers, which one session runs."""
+
+    def __init__(
+        self,
+        session: ort.InferenceSession,
+        device: Device,
+        shape: DecoderShape,
+        layers: range,
+        length: int,
+    ) -> None:
+        self._device, self._names = device, [name for i in layers for name in cache_names(i)]
+        kind = next(i.type for i in session.get_inputs() if i.name.startswith("past_"))
+        self._element_type = ELEMENT_TYPES[kind]
+        self.capacity = length + MAX_WIDTH
+        self._row_shape = (shape.num_key_value_heads, self.capacity, shape.head_dim)
+        self._row_bytes = math.prod(self._row_shape) * (4 if kind == "tensor(float)" else 2)
+        self._buffers: list[Memory] = []
+
+    @property
+    def fitting_rows(self) -> int:
+        row = self._row_bytes * len(self._names)
+        return max(1, int(MEMORY_SHARE * self._device.free_memory() / row))
+
+    def reserve(self, rows: int) -> None:
+        """Start empty with this many rows, or raise MemoryError."""
+        self._buffers = []  # the old rows may be needed for the new
+        self._buffers = [self._device.reserve(rows * self._row_bytes) for _ in self._names]
+
+    def release(self, row: int) -> None:
+        """Let a CPU have a row's memory back, so that no row stays as large as its longest page."""
+        for buffer in self._buffers:
+            if isinstance(buffer, HostMemory):
+                buffer.release(row * self._row_bytes, (row + 1) * self._row_bytes)
+
+    def bind(self, binding: ort.IOBinding, first_row: int, rows: int) -> None:
+        # Past and present are the same rows, so attention appends to the cache in place.
+        layout = (*self._device.place, self._element_type, (rows, *self._row_shape))
+        for name, buffer in zip(self._names, self._buffers, strict=True):
+            address = buffer.address + first_row * self._row_bytes
+            binding.bind_input(f"past_{name}", *layout, address)
+            binding.bind_output(f"present_{name}", *layout, address)
