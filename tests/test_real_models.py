@@ -1,5 +1,6 @@
 """The published models on the project's own sample page. Run with `pytest -m real`."""
 
+import pypdfium2
 import pytest
 
 import vlmkit
@@ -24,3 +25,10 @@ def test_the_sample_page(preset):
     assert "Let the model read the image." in markdown
     assert grid(document.tables[0].data)[2] == ["A4", "595", "842", "1191 x 1684"]
     assert document.pictures[0].image.size.width > 400
+
+
+def test_mtp_layers_draft_a_page_that_has_no_text_layer():
+    image = pypdfium2.PdfDocument(SAMPLE)[0].render(scale=2).to_pil()
+    (page,) = vlmkit.convert(image, "granite-docling-v2").pages
+    assert page.status == "ok"
+    assert page.steps < 0.45 * page.tokens

@@ -1,7 +1,9 @@
 """The generation loop, on tiny random models."""
 
+import ctypes
 import errno
 import mmap
+import sys
 import time
 from concurrent.futures import CancelledError
 from dataclasses import replace
@@ -13,7 +15,7 @@ from PIL import Image
 import vlmkit
 from vlmkit.engine import batch
 from vlmkit.engine.batch import Engine, EvictedError
-from vlmkit.engine.device import GPU_TUNING, choose_device
+from vlmkit.engine.device import GPU_TUNING, Device, HostMemory, choose_device
 from vlmkit.engine.drafts import Drafter, Lexicon
 from vlmkit.engine.sequence import Request
 from vlmkit.models.library import Library, Model
@@ -182,6 +184,22 @@ def test_a_device_that_computes_garbage_is_refused(monkeypatch):
     monkeypatch.setattr(batch.probe, "answer", lambda: answer.T)
     with pytest.raises(vlmkit.SetupError, match="known int8 computation wrong"):
         load("random", "int8")
+
+
+def test_the_batch_is_sized_from_free_memory_unless_it_is_given(monkeypatch):
+    row = 528 * 64 * 4 * 4  # positions, floats, bytes, and two layers' keys and values
+    monkeypatch.setattr(Device, "free_memory", lambda self: 3 * row)
+    assert [load("random", rows=rows)[1].batch_size for rows in (None, 5)] == [2, 5]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems free pages when they like")
+def test_released_memory_is_given_back_without_touching_its_neighbours():
+    size = 5 * mmap.PAGESIZE
+    memory = HostMemory(size)
+    ctypes.memset(memory.address, 1, size)
+    memory.release(100, size - 100)
+    pages = np.frombuffer(ctypes.string_at(memory.address, size), np.uint8).reshape(5, -1)
+    assert pages.mean(axis=1).tolist() == [1, 0, 0, 0, 1]
 
 
 def test_a_cache_that_cannot_be_reserved_starts_smaller(monkeypatch):

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from vlmkit.engine.drafts import Drafter, Lexicon
+from vlmkit.engine.grammar import MOST_STATES, TEXT, Grammar
 from vlmkit.engine.guards import find_loop
 
 PROSE = (
@@ -52,6 +53,39 @@ def test_the_fixed_parts_of_tags_are_drafted_without_a_text_layer():
     boxes = (f"<loc_50><loc_{10 * i}><loc_400><loc_{10 * i + 8}>" for i in range(1, 30))
     output = "".join(f"<text>{b}{w}</text>" for b, w in zip(boxes, PROSE.split(), strict=False))
     assert cost(output, "")[0] < 0.35
+
+
+def test_a_new_page_is_drafted_from_the_markup_of_earlier_ones_into_its_text_layer():
+    words = Words()
+    lexicon = Lexicon(words)
+    for top in range(10, 20):
+        page = f"<text><loc_{top}><loc_{top}><loc_{top}><loc_{top}>Earlier</text>"
+        Drafter(lexicon, "", 0.3).learn(words.encode(page))
+    drafter = Drafter(lexicon, PROSE, 0.3)
+    drafter.learn(words.encode("<text><loc_21"))
+    assert drafter.guess(15) == words.encode("><loc_")
+    drafter.learn(words.encode("><loc_22><loc_23><loc_24"))
+    assert drafter.guess(2) == words.encode(">A")
+
+
+def test_the_grammar_does_not_grow_with_the_text():
+    grammar = Grammar(lambda token: f"<w{token}")
+    state = ""
+    for token in range(MOST_STATES + 100):
+        state = grammar.learn(state, token)
+    assert len(grammar._counts) == MOST_STATES
+    assert TEXT not in grammar._counts["<w0"]
+
+
+def test_a_hint_confirms_a_text_layer_or_overrules_it():
+    words = Words()
+    drafter = Drafter(Lexicon(words), PROSE, 0.4)
+    start, other = words.encode("A page goes one"), words.encode("Something else")
+    assert drafter.guess(4) == []
+    assert drafter.guess(4, [(token, 0.9) for token in start[:2]]) == start
+    drafter.learn(start)
+    assert drafter.guess(2) == words.encode(" way from")
+    assert drafter.guess(2, [(token, 0.9) for token in other]) == other
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,10 @@ import pytest
 import vlmkit
 from vlmkit.engine.batch import Engine
 from vlmkit.engine.device import choose_device
+from vlmkit.models.graph import Graph
 from vlmkit.models.int8 import hadamard, quantize
 from vlmkit.models.library import Library, Model
+from vlmkit.models.tensors import TensorFile
 
 KERNELS = Path(__file__).with_name("cuda_kernels.txt")
 GPU_EXPORTS = [(name, p) for name in ("hello", "hello-v2") for p in ("bfloat16", "float16")]
@@ -60,6 +62,35 @@ def test_int8_weights_cannot_saturate_sixteen_bits():
     assert 255 * pairs.clip(min=0).sum(axis=2).max() <= 32767
     assert 255 * pairs.clip(max=0).sum(axis=2).min() >= -32768
     assert np.abs(integers * scales[:, None] - weight).max() < 1 / 127 + 1e-6
+
+
+@pytest.mark.parametrize("signs_only", [False, True], ids=["normal", "at the limits of 8 bits"])
+def test_int8_attention_is_close_to_float32s(tmp_path, signs_only):
+    random = np.random.default_rng(0)
+    parts = random.standard_normal((3, 48, 96), np.float32)
+    parts = (np.sign(parts) if signs_only else parts) + random.standard_normal(96, np.float32)
+
+    def attend(precision):
+        with (tmp_path / "weights.bin").open("wb") as file:
+            graph = Graph("attention", None, precision, TensorFile(file))
+            inputs = [graph.input(name, "float32", [48, 96]) for name in "qkv"]
+            graph.output("out", graph.attention(inputs, 48, 3, 96), "float32", [48, 96])
+        onnx.save(graph.model(), tmp_path / "graph.onnx")
+        session = choose_device(vlmkit.Settings(), precision).session(tmp_path / "graph.onnx")
+        return session.run(None, dict(zip("qkv", parts, strict=True)))[0]
+
+    assert attend("int8") == pytest.approx(attend("float32"), abs=0.05)
+
+
+def test_graphs_share_one_copy_of_the_embeddings():
+    export = model("random-v2").export("int8")
+    places = [
+        str(tensor.external_data)
+        for name in ("decoder", "mtp")
+        for tensor in onnx.load(export.graph(name), load_external_data=False).graph.initializer
+        if tensor.data_type == onnx.TensorProto.BFLOAT16
+    ]
+    assert (len(places), len(set(places))) == (3, 2)  # the tiny model's head is not tied
 
 
 def test_the_rotation_leaves_products_unchanged():

@@ -1,4 +1,6 @@
-"""Guessing a page's next tokens, from its text layer, its earlier output and the model's hint.
+"""Guessing a page's next tokens, from its text layer, its earlier output and a hint.
+
+The hint comes from the model's MTP layers or, without those, from the grammar of its markup.
 
 The decoder checks every guess, so a wrong one costs only time. Each source keeps score of how
 often it is right in each situation, and a guess ends where the odds fall too low.
@@ -8,9 +10,11 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import cycle, islice, pairwise
+from itertools import accumulate, cycle, islice, pairwise
+from operator import mul
 from typing import NamedTuple
 
+from vlmkit.engine.grammar import TEXT, Grammar
 from vlmkit.models.prompts import Vocabulary
 
 LONG_RUN = 6
@@ -35,10 +39,11 @@ class Traits(NamedTuple):
 
 
 class Lexicon:
-    """What drafts need to know of tokens, worked out once for each."""
+    """What the drafts of all pages share: each token's traits, and the markup's grammar."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
+        self.grammar = Grammar(vocabulary.piece)
         self.traits = cache(self._traits)
         self.unspaced = cache(self._unspaced)
 
@@ -59,6 +64,7 @@ class Drafter:
         self._lexicon, self._least_odds = lexicon, least_odds
         self._layer = _Layer(lexicon, text_layer)
         self._echo = _Echo()
+        self._state = ""
 
     def learn(self, tokens: Iterable[int]) -> None:
         """Follow what the model really wrote."""
@@ -66,22 +72,37 @@ class Drafter:
             traits = self._lexicon.traits(token)
             self._layer.learn(token, traits)
             self._echo.learn(token, traits)
+            self._state = self._lexicon.grammar.learn(self._state, token)
 
     def guess(self, most: int, hint: Sequence[Guess] = ()) -> list[int]:
         """The draft that is expected to yield the most tokens."""
-        best, best_yield = [], 0.0
+        hint = hint or self._likely(self._markup(), most)
         sources = [_weighed(source.guesses(), hint) for source in (self._layer, self._echo)]
-        for guesses in (*sources, hint):
-            draft, odds, expected = [], 1.0, 0.0
-            for token, chance in islice(guesses, most):
-                odds *= chance
-                if odds < self._least_odds:
-                    break
-                draft.append(token)
-                expected += odds
-            if expected > best_yield:
-                best, best_yield = draft, expected
-        return best
+        drafts = (self._likely(guesses, most) for guesses in (*sources, hint))
+        return [token for token, _ in max(drafts, key=_expected)]
+
+    def _markup(self) -> Guesses:
+        """The rest of this markup, and the text layer from where it ends."""
+        for token, odds in self._lexicon.grammar.guesses(self._state):
+            if token != TEXT:
+                yield token, odds
+                continue
+            for word, chance in self._layer.words():
+                yield word, chance * odds
+                odds = 1
+
+    def _likely(self, guesses: Iterable[Guess], most: int) -> list[Guess]:
+        """As many as are worth checking."""
+        likely, odds = [], 1.0
+        for guess in islice(guesses, most):
+            if (odds := odds * guess[1]) < self._least_odds:
+                break
+            likely.append(guess)
+        return likely
+
+
+def _expected(draft: list[Guess]) -> float:
+    return sum(accumulate((odds for _, odds in draft), mul))
 
 
 def _weighed(guesses: Guesses, hint: Sequence[Guess]) -> Guesses:
@@ -145,8 +166,11 @@ class _Layer:
         return places[bisect_left(places, self._place) % len(places)]
 
     def guesses(self) -> Guesses:
+        return iter(()) if self._in_tag else self.words()
+
+    def words(self) -> Guesses:
         run = self._run
-        for place in range(self._place, 0 if self._in_tag else len(self._tokens)):
+        for place in range(self._place, len(self._tokens)):
             if run == self.AFTER_TAG:
                 yield self._unspaced(self._tokens[place]), self._odds[run]
                 run = 2
