@@ -23,7 +23,7 @@ from vlmkit.outputs.results import PageResult, Run
 from vlmkit.queue import lease as lease_module
 from vlmkit.queue import runner, watch
 from vlmkit.queue.lease import GIVES_UP, Lease
-from vlmkit.queue.plan import Plan
+from vlmkit.queue.plan import Plan, Snapshot
 
 
 @pytest.fixture
@@ -117,6 +117,20 @@ def test_a_changed_model_fails_only_its_own_jobs(queue, reads, pdf, checkpoint):
     assert work(queue)[0] == "failed"
     assert "changed after" in queue.status()[0].error
     assert len(reads) == 1
+
+
+def test_a_file_replaced_while_it_is_queued_does_not_keep_its_old_pages(queue, monkeypatch):
+    take, changes = Snapshot.take, [3]
+
+    def change_then_take(path):
+        if changes:
+            book("grows.pdf", changes.pop())
+        return take(path)
+
+    monkeypatch.setattr(Snapshot, "take", change_then_take)
+    assert queue.add(book("grows.pdf", 1), "hello").jobs[0].pages_total == 3
+    changes += [4, 5, 6]
+    assert "keeps changing" in str(queue.add("grows.pdf", "hello").refused[0])
 
 
 def test_priority_first_and_then_the_loaded_model(queue, reads, monkeypatch):

@@ -21,7 +21,7 @@ from vlmkit.preset import Preset
 from vlmkit.queue import jobs
 from vlmkit.queue.jobs import Job
 from vlmkit.queue.lease import Lease
-from vlmkit.queue.plan import Plan, Snapshot, load_record
+from vlmkit.queue.plan import Plan, Snapshot, load_record, read_stamp
 from vlmkit.queue.store import Store
 from vlmkit.settings import Settings, load_settings
 
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from vlmkit.queue.runner import Observer
 
 RATE_SECONDS = 300
+INSPECTIONS = 3
 STATE = ".vlmkit/queue.sqlite"
 
 
@@ -130,10 +131,15 @@ class Queue:
     def _inspect(self, file: Path, pages: str | None) -> tuple[Snapshot, list[int]]:
         source = Source(str(file), file.resolve(), self.settings.password)
         with naming(file):
-            numbers = self._helpers.call(
-                source.page_numbers, Selection(pages), seconds=PAGE_SECONDS
-            )
-            return Snapshot.take(source.path), numbers
+            for _ in range(INSPECTIONS):
+                stamp = read_stamp(source.path)
+                # Counting comes first, as it refuses pipes and huge files.
+                numbers = self._helpers.call(
+                    source.page_numbers, Selection(pages), seconds=PAGE_SECONDS
+                )
+                if (snapshot := Snapshot.take(source.path)).stamp == stamp:
+                    return snapshot, numbers
+            raise InputError("the file keeps changing. Add it once it has been written.")
 
     async def work(
         self,

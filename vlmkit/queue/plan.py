@@ -35,7 +35,7 @@ class Snapshot:
     @classmethod
     def take(cls, path: Path) -> Self:
         try:
-            stamp = _stamp(path)
+            stamp = read_stamp(path)
             with path.open("rb") as file:
                 return cls(str(path), hashlib.file_digest(file, "sha256").hexdigest(), stamp)
         except OSError as error:
@@ -46,14 +46,18 @@ class Snapshot:
         path = Path(self.path)
         if not path.exists():
             raise InputError("the file vanished after it was queued")
-        now = self if _stamp(path) == self.stamp else self.take(path)
+        now = self if read_stamp(path) == self.stamp else self.take(path)
         if now.content != self.content:
             raise InputError("the file changed after it was queued")
         return now
 
 
-def _stamp(path: Path) -> list[int]:
-    status = path.stat()
+def read_stamp(path: Path) -> list[int]:
+    """What any change to a file changes."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise InputError(error.strerror) from error
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
