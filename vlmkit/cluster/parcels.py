@@ -12,6 +12,7 @@ import ray
 
 from vlmkit.cluster.station import Parcel
 from vlmkit.errors import InputError
+from vlmkit.models.library import folder_revision
 
 IDLE_DOCUMENTS = 4
 """Kept after their last page, in case more of their pages follow."""
@@ -68,7 +69,5 @@ def _put(path: Path, name: str, content: str) -> Parcel:
 
 def pack_model(folder: Path) -> tuple[str, list[Parcel]]:
     """A model's files, and a name for this state of them."""
-    files = {file: file.stat() for file in sorted(folder.iterdir()) if file.is_file()}
-    listing = repr([(file.name, s.st_size, s.st_mtime_ns) for file, s in files.items()])
-    parcels = [Parcel(f.name, ray.put(f.read_bytes()), s.st_mtime_ns) for f, s in files.items()]
-    return hashlib.sha256(listing.encode()).hexdigest()[:16], parcels
+    revision, files = folder_revision(folder), filter(Path.is_file, folder.iterdir())
+    return revision, [Parcel(f.name, ray.put(f.read_bytes()), f.stat().st_mtime_ns) for f in files]

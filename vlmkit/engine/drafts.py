@@ -6,6 +6,7 @@ The decoder checks every guess, so a wrong one costs only time. Each source keep
 often it is right in each situation, and a guess ends where the odds fall too low.
 """
 
+import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -102,7 +103,7 @@ class Drafter:
 
 
 def _expected(draft: list[Guess]) -> float:
-    return sum(accumulate((odds for _, odds in draft), mul))
+    return math.fsum(accumulate((odds for _, odds in draft), mul))
 
 
 def _weighed(guesses: Guesses, hint: Sequence[Guess]) -> Guesses:

@@ -153,11 +153,9 @@ def _describe(preset: Preset, library: Library) -> Checkpoint:
     if Path(model).is_dir():
         if revision:
             raise SetupError(f"revision is for Hugging Face models, but {model} is a folder")
-        files = sorted(file for file in Path(model).iterdir() if file.is_file())
-        if not Path(model, "config.json").exists() and any(f.suffix == ".onnx" for f in files):
+        if not Path(model, "config.json").exists() and any(Path(model).glob("*.onnx")):
             raise SetupError(f"{model} has another program's ONNX graphs. {SUPPORTED}")
-        listing = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files]
-        return Checkpoint(model, _digest(repr(listing)), Path(model))
+        return Checkpoint(model, folder_revision(Path(model)), Path(model))
     if not HUB_ID.fullmatch(model):
         raise SetupError(f"model_path {model!r} is neither a folder nor a Hugging Face id")
     for export in library.exports():
@@ -166,6 +164,12 @@ def _describe(preset: Preset, library: Library) -> Checkpoint:
             return export.checkpoint
     folder = _download(model, revision, DESCRIPTION_FILES)
     return Checkpoint(model, folder.name, folder)
+
+
+def folder_revision(folder: Path) -> str:
+    """A name for this state of a folder's files."""
+    files = sorted(file for file in folder.iterdir() if file.is_file())
+    return _digest(repr([(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files]))
 
 
 def _open_exported(folder: Path) -> Export | None:

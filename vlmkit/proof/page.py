@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from docling_core.types.doc import DoclingDocument
@@ -36,15 +37,15 @@ def proofread(
     words = layer.words or (layer.invisible if source == "pdf" else [])
     if not words:
         return TextCheck("hidden")
-    survey, corrected = _Survey(document, layer, words, geometry, loosely), 0
+    take_survey = partial(_Survey, document, layer, words, geometry)
     if source == "pdf":
-        corrected = _Survey(document, layer, words, geometry, str).correct(is_forced=True)
-    elif survey.is_garbled or survey.is_disputed:
-        return TextCheck("garbled" if survey.is_garbled else "disputed")
-    elif source == "auto":
-        corrected = survey.correct(is_forced=False)
-    if corrected:
-        survey = _Survey(document, layer, words, geometry, loosely)
+        corrected, survey = take_survey(str).correct(is_forced=True), take_survey(loosely)
+    else:
+        survey = take_survey(loosely)
+        if survey.is_garbled or survey.is_disputed:
+            return TextCheck("garbled" if survey.is_garbled else "disputed")
+        if corrected := survey.correct(is_forced=False) if source == "auto" else 0:
+            survey = take_survey(loosely)
     count = sum(bool(spelling(word.text)) for word in words)
     return TextCheck("trusted", count, corrected, *survey.leftovers())
 
