@@ -55,13 +55,33 @@ def test_cuda_has_every_listed_kernel():
     assert sorted(proven) == KERNELS.read_text().splitlines()
 
 
-def test_int8_weights_cannot_saturate_sixteen_bits():
+def correlated(rows, seed):
+    """Inputs that, like a model's, lie mostly in a few directions."""
+    directions = np.random.default_rng(0).standard_normal((4, 64), np.float32)
+    random = np.random.default_rng(seed)
+    noise = random.standard_normal((rows, 64), np.float32)
+    return random.standard_normal((rows, 4), np.float32) @ directions + 0.3 * noise
+
+
+@pytest.mark.parametrize("sample", [None, correlated(40, 1), np.zeros((3, 64), np.float32)])
+def test_int8_weights_cannot_saturate_sixteen_bits(sample):
     weight = np.random.default_rng(0).uniform(-1, 1, (500, 64)).astype(np.float32)
-    integers, scales = quantize(weight)
+    weight[0] = 1
+    integers, scales = quantize(weight, sample)
     pairs = integers.astype(int).reshape(500, -1, 2)
     assert 255 * pairs.clip(min=0).sum(axis=2).max() <= 32767
     assert 255 * pairs.clip(max=0).sum(axis=2).min() >= -32768
-    assert np.abs(integers * scales[:, None] - weight).max() < 1 / 127 + 1e-6
+    assert np.abs(integers - weight / scales[:, None]).max() <= (0.5 if sample is None else 3)
+
+
+def test_a_sample_of_inputs_lessens_the_error_on_others_like_them():
+    weight = np.random.default_rng(0).standard_normal((500, 64), np.float32)
+
+    def error(sample):
+        integers, scales = quantize(weight, sample)
+        return np.linalg.norm(correlated(200, 2) @ (integers * scales[:, None] - weight).T)
+
+    assert error(correlated(40, 1)) < 0.5 * error(None)
 
 
 @pytest.mark.parametrize("signs_only", [False, True], ids=["normal", "at the limits of 8 bits"])

@@ -68,6 +68,7 @@ def write_export(
 ) -> Export:
     """Build every graph from the checkpoint in `source`."""
     # Only an export pays for importing onnx.
+    from vlmkit.models.calibration import sample_inputs
     from vlmkit.models.graph import Graph
     from vlmkit.models.tensors import TensorFile
 
@@ -76,16 +77,20 @@ def write_export(
         recipes = family.recipes() | {"probe": build_probe}
         if has_mtp(family.decoder, weights, precision):
             recipes["mtp"] = partial(build_mtp, shape=family.decoder)
+        for name in DESCRIPTION_FILES:
+            if (source / name).exists():
+                shutil.copyfile(source / name, folder / name)
         with (folder / "weights.bin").open("wb") as file:
             data = TensorFile(file)
             for number, (name, recipe) in enumerate(recipes.items(), 1):
                 progress(f"building the {precision} {name} graph ({number}/{len(recipes)})")
                 graph = Graph(name, weights, precision, data)
+                if (name, precision) == ("decoder", "int8"):
+                    file.flush()  # the graphs before it are run
+                    checkpoint = Export(folder, manifest).checkpoint
+                    graph.samples = iter(sample_inputs(checkpoint, family, weights))
                 recipe(graph)
                 (folder / f"{name}.onnx").write_bytes(graph.model().SerializeToString())
-        for name in DESCRIPTION_FILES:
-            if (source / name).exists():
-                shutil.copyfile(source / name, folder / name)
         (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
 
     return _publish(target, build)

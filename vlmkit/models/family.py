@@ -60,7 +60,7 @@ class Family(ABC):
 
     @abstractmethod
     def recipes(self) -> dict[str, Recipe]:
-        """How to build each graph, by name."""
+        """How to build each graph, by name, in the order that a page meets them."""
 
     @property
     @abstractmethod

@@ -1,6 +1,6 @@
 """The graph builder. Recipes say what to compute; the precision decides how."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -43,7 +43,12 @@ class Graph:
         """The type of attention, its cache and most products."""
         self.stream: str = "bfloat16" if precision == "bfloat16" else "float32"
         """The type of residual streams, which overflow float16."""
+        self.product_inputs: list[Value] = []
+        """What each int8 product rounds."""
+        self.samples: Iterator[Floats] = iter(())
+        """Values that those may take, in the same order."""
         self._data = data
+        self._tables: dict[str, Value] = {}
         self._graph = onnx.GraphProto(name=name)
         self._numbers = count()
 
@@ -72,7 +77,9 @@ class Graph:
 
     def table(self, name: str) -> Value:
         """A tensor as the checkpoint stores it, shared with the export's other graphs."""
-        return self.constant(self.weights.stored(name), key=name)
+        if name not in self._tables:
+            self._tables[name] = self.constant(self.weights.stored(name), key=name)
+        return self._tables[name]
 
     def ops(
         self,

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 PRODUCT = "com.microsoft.MatMulIntegerToFloat"
 ROTATION_BLOCK = 32
+DAMPING = 0.2
+"""Inputs unlike a sample's count this much, so that a small sample does them no harm."""
 ZERO = np.uint8(128)
 
 
@@ -32,12 +34,33 @@ def hadamard(size: int) -> Floats:
     return np.asarray(signs / np.sqrt(size), np.float32)
 
 
-def quantize(weight: Floats) -> tuple[NDArray[np.int8], Floats]:
-    """Round an (output, input) matrix, with one scale an output."""
+def quantize(weight: Floats, sample: Floats | None = None) -> tuple[NDArray[np.int8], Floats]:
+    """Round an (output, input) matrix, with one scale an output, to suit a sample of inputs."""
     pairs = np.abs(weight[:, 0::2] + weight[:, 1::2]).max(axis=1)
     # Rounding adds at most 1 to a pair's 127.
     scales = np.maximum(np.maximum(np.abs(weight).max(axis=1), pairs), 1e-30) / 127
-    return np.rint(weight / scales[:, None]).astype(np.int8), scales
+    exact = weight / scales[:, None]
+    rounded = np.rint(exact) if sample is None else _round_in_turn(exact.T.copy(), sample).T
+    return rounded.astype(np.int8), scales
+
+
+def _round_in_turn(exact: Floats, sample: Floats) -> Floats:
+    """Round each input's weights so that they make up for the errors so far, as GPTQ does."""
+    sample = sample / np.maximum(np.linalg.norm(sample, axis=1, keepdims=True), 1e-30)
+    moments = sample.T @ sample
+    moments[np.diag_indices_from(moments)] += DAMPING * len(sample) / len(moments)
+    factor = np.linalg.cholesky(moments[::-1, ::-1])[::-1, ::-1]
+    feedback = (factor / np.diag(factor)).T.copy()
+    rounded, errors = np.empty_like(exact), np.empty_like(exact)
+    for start in range(0, len(exact), ROTATION_BLOCK):
+        block = slice(start, start + ROTATION_BLOCK)
+        wanted = exact[block] + feedback[block, :start] @ errors[:start]
+        for index, row in enumerate(wanted, start):
+            row = np.rint(row + feedback[index, start:index] @ errors[start:index]).clip(-127, 127)
+            partner = rounded[index - 1] if index % 2 else 0
+            rounded[index] = row.clip(-128 - partner, 128 - partner)
+            errors[index] = exact[index] - rounded[index]
+    return rounded
 
 
 def products(graph: "Graph", x: "Value", weights: Sequence[Floats]) -> list["Value"]:
@@ -46,12 +69,15 @@ def products(graph: "Graph", x: "Value", weights: Sequence[Floats]) -> list["Val
     block = math.gcd(width, ROTATION_BLOCK)
     rotation = hadamard(block)
     x = graph.reshape(graph.op("MatMul", graph.reshape(x, -1, block), rotation), -1, width)
+    graph.product_inputs.append(x)
+    sample = next(graph.samples, None)
     # A step for each row makes a token's result independent of its batch mates.
     rounded, steps = _unsigned(graph, x, [1])
     steps, one = graph.reshape(steps, -1, 1), graph.constant(1, "float32")
 
     def product(weight: Floats) -> "Value":
-        integers, scales = quantize((weight.reshape(-1, block) @ rotation).reshape(-1, width))
+        rotated = (weight.reshape(-1, block) @ rotation).reshape(-1, width)
+        integers, scales = quantize(rotated, sample)
         factors = integers.T, one, graph.constant(scales), ZERO
         return graph.op("Mul", graph.op(PRODUCT, rounded, *factors, dtype="float32"), steps)
 
