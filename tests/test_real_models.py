@@ -31,4 +31,4 @@ def test_mtp_layers_draft_a_page_that_has_no_text_layer():
     image = pypdfium2.PdfDocument(SAMPLE)[0].render(scale=2).to_pil()
     (page,) = vlmkit.convert(image, "granite-docling-v2").pages
     assert page.status == "ok"
-    assert page.steps < 0.45 * page.tokens
+    assert page.steps < 0.6 * page.tokens

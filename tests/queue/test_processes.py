@@ -89,7 +89,8 @@ def outputs(folder):
     for file in Path(folder).rglob("*"):
         content = file.is_file() and file.read_bytes()
         if file.name.endswith(".report.json"):
-            content = [page | {"seconds": 0} for page in json.loads(content)["pages"]]
+            costs = {"seconds": 0, "steps": 0}  # drafts learn from the pages that came before
+            content = [page | costs for page in json.loads(content)["pages"]]
         found[file.relative_to(folder)] = content
     return found
 
