@@ -46,6 +46,8 @@ def one_by_one(preset, engine):
 class Oracle:
     """Drafts the true tokens, in drafts of random length with some of them spoiled."""
 
+    is_lost = True
+
     def __init__(self, tokens):
         self.tokens, self.random = list(tokens), np.random.default_rng(0)
 

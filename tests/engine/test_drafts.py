@@ -49,6 +49,26 @@ def test_a_scrambled_text_layer_wastes_little():
     assert cost(PROSE * 4, " ".join(sorted(PROSE.split())))[1] < 0.3
 
 
+@pytest.mark.parametrize(
+    ("layer", "is_lost"),
+    [
+        (PROSE * 3, False),
+        (PROSE.replace("one", "ore") * 3, False),
+        ("", True),
+        ("Scanned on Monday", True),
+        (PROSE[::-1] * 3, True),
+        (" ".join(sorted(PROSE.split())), True),
+    ],
+    ids=["true", "flawed", "missing", "stamp", "gibberish", "scrambled"],
+)
+def test_a_text_layer_is_given_up_when_the_model_writes_something_else(layer, is_lost):
+    words = Words()
+    drafter = Drafter(Lexicon(words), layer, 0.4)
+    assert drafter.is_lost == (not layer)
+    drafter.learn(words.encode(f"<text><loc_1><loc_2><loc_3><loc_4>{PROSE}</text>" * 3))
+    assert drafter.is_lost == is_lost
+
+
 def test_the_fixed_parts_of_tags_are_drafted_without_a_text_layer():
     boxes = (f"<loc_50><loc_{10 * i}><loc_400><loc_{10 * i + 8}>" for i in range(1, 30))
     output = "".join(f"<text>{b}{w}</text>" for b, w in zip(boxes, PROSE.split(), strict=False))

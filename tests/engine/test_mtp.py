@@ -7,7 +7,9 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import vlmkit
-from vlmkit.engine.device import choose_device
+from tests.engine.test_batch import load, submit
+from vlmkit.engine.device import Device, choose_device
+from vlmkit.engine.drafts import Drafter, Lexicon
 from vlmkit.engine.layout import Chunk
 from vlmkit.engine.mtp import Mtp
 from vlmkit.models.library import Library, Model
@@ -22,14 +24,14 @@ def mtp():
     settings = vlmkit.Settings()
     model = Model(vlmkit.load_preset("random-v2"), Library(settings.cache_dir))
     device = choose_device(settings, "float32")
-    mtp = Mtp(model.export("float32"), model.family.decoder, device, 100)
+    mtp = Mtp(model.export("float32"), model.family.decoder, device, 60)
     mtp.cache.reserve(4)
     return mtp
 
 
 def from_scratch(mtp, page, end):
     mtp.follow([Chunk(3, 0, TOKENS[page][:end])], STATES[page, :end])
-    return mtp.guess([Chunk(3, end, TOKENS[page][end:])])[0]
+    return mtp.guess([Chunk(3, end, TOKENS[page][end:])])[3]
 
 
 def test_guesses_do_not_depend_on_how_a_page_got_there(mtp):
@@ -44,8 +46,35 @@ def test_guesses_do_not_depend_on_how_a_page_got_there(mtp):
         chunks = [Chunk(rows[page], end, TOKENS[page][end:]) for page, end in enumerate(ends)]
         expected = [from_scratch(mtp, page, end) for page, end in enumerate(ends)]
         assert np.shape(expected) == (2, 3, 2)
-        assert np.array(mtp.guess(chunks)) == pytest.approx(np.array(expected), abs=1e-4)
+        guesses = mtp.guess(chunks)
+        assert [guesses[row] for row in rows] == pytest.approx(np.array(expected), abs=1e-4)
         before = ends
+
+
+def test_a_page_is_caught_up_with_beside_a_full_row_and_a_resting_one(mtp):
+    """The cache has room for 60 tokens, and so none to pad a full row to a long one's width."""
+    for row, page in enumerate((0, 1, 1)):
+        mtp.follow([Chunk(row, 0, TOKENS[page][:59])], STATES[page, :59])
+    mtp.guess([Chunk(0, 58, TOKENS[0][58:]), Chunk(1, 58, TOKENS[1][58:])])
+    guesses = mtp.guess([Chunk(0, 59, TOKENS[0][59:]), Chunk(2, 59, TOKENS[1][59:])])
+    guesses |= mtp.guess([Chunk(1, 59, TOKENS[1][59:])])
+    expected = [from_scratch(mtp, page, 59) for page in (0, 1, 1)]
+    assert [guesses[row] for row in range(3)] == pytest.approx(np.array(expected), abs=1e-4)
+
+
+@pytest.mark.parametrize(("layer", "drafts"), [("Hello", True), ("", False), ("", True)])
+def test_the_layers_load_only_for_a_page_that_needs_them(layer, drafts, monkeypatch):
+    loaded, session = [], Device.session
+
+    def note(device, graph, **options):
+        loaded.append(graph.stem)
+        return session(device, graph, **options)
+
+    monkeypatch.setattr(Device, "session", note)
+    preset, engine = load("hello-v2")
+    drafter = Drafter(Lexicon(engine.vocabulary), layer, 0.4) if drafts else None
+    assert "Hello" in submit(preset, engine, (64, 64), drafter).result.result().text
+    assert loaded.count("mtp") == (drafts and not layer)
 
 
 def test_a_fine_tuned_model_that_lost_its_mtp_layers_still_converts(home, tmp_path, pdf):

@@ -122,8 +122,6 @@ class Engine:
             if request.cancelled.is_set():
                 raise CancelledError
             part = slice(past, past + width)
-            if past and request.drafter and (mtp := self._decoder.mtp):
-                mtp.guess([Chunk(row, past, prompt[part])])  # it reads the prompt in parts too
             first = self._decoder.prefill(Chunk(row, past, prompt[part]), features, sources[part])
 
         sequence = Sequence(request, self.vocabulary, route, len(prompt), self._decoder.length)
@@ -152,13 +150,11 @@ class Engine:
             sequence.seconds += share
 
     def _draft(self, pages: dict[int, Sequence]) -> None:
-        pages = {row: page for row, page in pages.items() if page.wants_draft}
-        if pages and (mtp := self._decoder.mtp):
-            hints = mtp.guess([Chunk(row, page.past, page.proposal) for row, page in pages.items()])
-        else:
-            hints = [[]] * len(pages)
-        for page, hint in zip(pages.values(), hints, strict=True):
-            page.draft(hint)
+        # Beside a text layer that the model follows, MTP costs more than it saves.
+        lost = [Chunk(row, s.past, s.proposal) for row, s in pages.items() if s.wants_hint]
+        hints = self._decoder.mtp.guess(lost) if lost and self._decoder.mtp else {}
+        for row, sequence in pages.items():
+            sequence.draft(hints.get(row, []))
 
     def _retire(self) -> None:
         for row, sequence in list(self._running.items()):

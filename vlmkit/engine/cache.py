@@ -4,31 +4,25 @@ import math
 
 import onnxruntime as ort
 
-from vlmkit.engine.device import ELEMENT_TYPES, Device, HostMemory, Memory
+from vlmkit.engine.device import Device, HostMemory, Memory
 from vlmkit.models.decoder import MAX_WIDTH, cache_names
 from vlmkit.models.shapes import DecoderShape
 
 MEMORY_SHARE = 0.7
 """How much of a device's free memory the cache may take, were every row full."""
+ELEMENTS = {"int8": (1, 4), "float32": (1, 4), "float16": (10, 2), "bfloat16": (16, 2)}
+"""For each precision, ONNX's number for the cache's type, and its size in bytes."""
 
 
 class Cache:
     """For the layers with these numbers, which one session runs."""
 
-    def __init__(
-        self,
-        session: ort.InferenceSession,
-        device: Device,
-        shape: DecoderShape,
-        layers: range,
-        length: int,
-    ) -> None:
+    def __init__(self, device: Device, shape: DecoderShape, layers: range, length: int) -> None:
         self._device, self._names = device, [name for i in layers for name in cache_names(i)]
-        kind = next(i.type for i in session.get_inputs() if i.name.startswith("past_"))
-        self._element_type = ELEMENT_TYPES[kind]
+        self._element_type, element_bytes = ELEMENTS[device.precision]
         self.capacity = length + MAX_WIDTH
         self._row_shape = (shape.num_key_value_heads, self.capacity, shape.head_dim)
-        self._row_bytes = math.prod(self._row_shape) * (4 if kind == "tensor(float)" else 2)
+        self._row_bytes = math.prod(self._row_shape) * element_bytes
         self._buffers: list[Memory] = []
 
     @property

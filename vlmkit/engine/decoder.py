@@ -8,7 +8,7 @@ import onnxruntime as ort
 
 from vlmkit.engine.cache import Cache
 from vlmkit.engine.device import Device
-from vlmkit.engine.layout import Chunk, Indexes, Shape, lay_out
+from vlmkit.engine.layout import Chunk, Indexes, Shape, lay_out, reach
 from vlmkit.engine.mtp import Mtp
 from vlmkit.models.decoder import MAX_WIDTH
 from vlmkit.models.export import Export
@@ -33,7 +33,7 @@ class Decoder:
         self.length, self._device, shape = length, device, family.decoder
         self._session = device.session(export.graph("decoder"), capture=True)
         self.provider: str = self._session.get_providers()[0]
-        self._cache = Cache(self._session, device, shape, range(shape.num_hidden_layers), length)
+        self._cache = Cache(device, shape, range(shape.num_hidden_layers), length)
         self.mtp = Mtp(export, shape, device, length) if export.graph("mtp").exists() else None
         self._caches = [self._cache, self.mtp.cache] if self.mtp else [self._cache]
         width = family.feature_streams * shape.hidden_size
@@ -68,7 +68,7 @@ class Decoder:
         shape = Shape.of([chunk])
         last = np.array([shape.tokens - 1], np.int32)
         inputs = lay_out([chunk], shape) | {"sources": sources, "wanted": last}
-        return self._run([chunk], self._bind(shape, inputs, features, chunk.past + shape.width))
+        return self._run([chunk], self._bind(shape, inputs, features, reach([chunk], shape)))
 
     def candidates(self, chunk: Chunk) -> list[tuple[int, float]]:
         """The likeliest successors of one token, best first, with their probabilities."""
@@ -101,8 +101,8 @@ class Decoder:
         # A width of 1 has its own kernel, which rounds differently. In int8 that is enough
         # to make a page's text depend on its batch mates.
         shape = shape._replace(width=max(shape.width, 2))
-        bound = max(chunk.past for chunk in chunks) + shape.width
-        return self._bind(shape, _without_images(chunks, shape), self._no_features, bound)
+        inputs = _without_images(chunks, shape)
+        return self._bind(shape, inputs, self._no_features, reach(chunks, shape))
 
     def _bind(
         self,

@@ -27,8 +27,6 @@ ort.set_default_logger_severity(4)  # errors arrive as exceptions
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 INSTALL_CUDA = "pip install 'onnxruntime-gpu[cuda,cudnn]'"
 SHORTAGE_SIGNS = ("out of memory", "failed to allocate memory", "alloc_failed", "bad_alloc")
-# ONNX's numbers for the types that a cache can have.
-ELEMENT_TYPES = {"tensor(float)": 1, "tensor(float16)": 10, "tensor(bfloat16)": 16}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Guessing a page's next tokens, from its text layer, its earlier output and a hint.
 
-The hint comes from the model's MTP layers or, without those, from the grammar of its markup.
+The hint comes from the markup's grammar or, without a usable text layer, the model's MTP layers.
 
 The decoder checks every guess, so a wrong one costs only time. Each source keeps score of how
 often it is right in each situation, and a guess ends where the odds fall too low.
@@ -22,6 +22,8 @@ LONG_RUN = 6
 """From this many right guesses in a row, more say nothing new."""
 LONGEST_LAYER = 200_000
 """Characters; far more than a model can write for one page."""
+PATIENCE = 40
+"""A text layer is given up after this many more wrong tokens than right ones."""
 NUMBER = "0"
 
 Guess = tuple[int, float]
@@ -66,6 +68,11 @@ class Drafter:
         self._layer = _Layer(lexicon, text_layer)
         self._echo = _Echo()
         self._state = ""
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the text layer is missing, or is not what the model is writing."""
+        return self._layer.credit <= 0
 
     def learn(self, tokens: Iterable[int]) -> None:
         """Follow what the model really wrote."""
@@ -137,6 +144,7 @@ class _Layer:
         self._place = 0
         self._previous = ""
         self._in_tag = False
+        self.credit = min(len(self._tokens), PATIENCE)
         self._run = 0
         # By the length of the run of right guesses, then just after a tag.
         self._odds = [0.1, 0.6, 0.8, 0.85, 0.9, 0.9, 0.95, 0.4]
@@ -152,6 +160,7 @@ class _Layer:
             self._place += expected == ""
             self._run, self._previous = self.AFTER_TAG, ""
             return
+        self.credit = max(-PATIENCE, min(self.credit + (1 if is_right else -1), PATIENCE))
         if is_right:
             self._place += 1
             self._run = 2 if self._run == self.AFTER_TAG else min(self._run + 1, LONG_RUN)

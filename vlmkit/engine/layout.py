@@ -32,6 +32,11 @@ class Shape(NamedTuple):
         return cls(min(rows), max(rows) - min(rows) + 1, max(sizes), sum(sizes), sum(sizes))
 
 
+def reach(chunks: Sequence[Chunk], shape: Shape) -> int:
+    """The longest row's length after a pass, with its padding."""
+    return max(chunk.past for chunk in chunks) + shape.width
+
+
 def lay_out(chunks: Sequence[Chunk], shape: Shape) -> dict[str, Indexes]:
     """The graph's index inputs. Padding repeats the first token, and its results go unread."""
     rows = np.array([chunk.row - shape.first_row for chunk in chunks])

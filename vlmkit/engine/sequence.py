@@ -102,14 +102,15 @@ class Sequence:
             drafter.learn(self._tokens[start:])
 
     @property
-    def wants_draft(self) -> bool:
-        return bool(self.request.drafter) and not self.stop_reason
+    def wants_hint(self) -> bool:
+        drafter = self.request.drafter
+        return drafter is not None and drafter.is_lost and not self.stop_reason
 
     def draft(self, hint: list[Guess]) -> None:
         """Guess at the next tokens. The hint is what the model itself guesses."""
-        assert self.request.drafter
-        most = min(MAX_WIDTH, self._limit - len(self._tokens)) - 1
-        self._draft = self.request.drafter.guess(most, hint)
+        if self.request.drafter and not self.stop_reason:
+            most = min(MAX_WIDTH, self._limit - len(self._tokens)) - 1
+            self._draft = self.request.drafter.guess(most, hint)
 
     def steer(self, candidates: Iterable[tuple[int, float]]) -> None:
         """Take the likeliest token that does not spell the loop again."""
