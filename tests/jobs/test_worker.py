@@ -18,6 +18,7 @@ from safetensors.numpy import load_file, save_file
 
 import vlmkit
 from tests.support import A4, LETTER, write_pdf
+from vlmkit.jobs.helpers import HelperPool
 
 pytestmark = pytest.mark.anyio
 
@@ -188,3 +189,22 @@ async def test_leaving_a_worker_frees_its_model(pdf):
                 await anyio.sleep(0.01)
     finally:
         gc.enable()
+
+
+async def test_pools_share_a_helper_unless_one_keeps_it_for_long(monkeypatch):
+    async def count_helpers(seconds):
+        pids, work = set(), f"__import__('time').sleep({seconds}) or __import__('os').getpid()"
+
+        async def use(pool):
+            pids.add(await pool.run(eval, work))
+
+        async with anyio.create_task_group() as group:
+            for pool in pools * 2:
+                group.start_soon(use, pool)
+        return len(pids)
+
+    pools = [HelperPool(1), HelperPool(1)]
+    monkeypatch.setattr("vlmkit.jobs.helpers.TURN_SECONDS", 60)
+    assert await count_helpers(0) == 1
+    monkeypatch.setattr("vlmkit.jobs.helpers.TURN_SECONDS", 0.01)
+    assert await count_helpers(0.3) == 2

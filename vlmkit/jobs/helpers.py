@@ -14,13 +14,14 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import anyio
+from anyio.lowlevel import RunVar
 
 from vlmkit.errors import InputError, VlmkitError, plain_errors
 
@@ -28,6 +29,8 @@ S = TypeVar("S")
 T = TypeVar("T")
 PAGE_SECONDS = 300
 """How long a helper may take to open a file, or over one page."""
+TURN_SECONDS = 5
+"""How long a pool waits for the helpers that other pools are using, before it starts another."""
 
 
 class HelperDiedError(VlmkitError):
@@ -110,6 +113,22 @@ class Helpers:
 
 
 _by_process = weakref.WeakValueDictionary[int, Helpers]()
+_turns = RunVar[anyio.CapacityLimiter]("turns")
+
+
+@asynccontextmanager
+async def _take_turn(size: int) -> AsyncIterator[None]:
+    """Let a loop's pools get by on the largest one's helpers, as each takes over 100 MB."""
+    turns = _turns.get(None) or anyio.CapacityLimiter(size)
+    turns.total_tokens = max(turns.total_tokens, size)
+    _turns.set(turns)
+    with anyio.move_on_after(TURN_SECONDS) as waiting:
+        await turns.acquire()
+    try:
+        yield
+    finally:
+        if not waiting.cancelled_caught:
+            turns.release()
 
 
 class HelperPool:
@@ -123,7 +142,7 @@ class HelperPool:
     async def run(
         self, function: Callable[..., T], *arguments: Any, seconds: float | None = None
     ) -> T:
-        async with self._slots:
+        async with self._slots, _take_turn(self.size):
             with self._helpers.borrow() as helper:
                 call = partial(helper.call, function, *arguments, seconds=seconds)
                 return await anyio.to_thread.run_sync(
