@@ -75,11 +75,13 @@ def test_drafts_batches_and_buckets_leave_the_tokens_alone(name, tuning):
     assert all(page.steps < len(page.tokens) / 2 for page in batched)
 
 
-def test_a_page_in_int8_does_not_depend_on_its_batch_mates():
-    preset, engine = load("random", "int8")
-    alone, mate = (submit(preset, engine, size).result.result() for size in SIZES[:2])
-    submit(preset, engine, SIZES[1], Oracle(mate.tokens))
-    assert submit(preset, engine, SIZES[0]).result.result().confidence == alone.confidence
+@pytest.mark.parametrize("name", MODELS)
+def test_drafts_and_batch_mates_change_no_bit_in_int8(name):
+    """There, a difference in the last bit can round an activation the other way, and grow."""
+    preset, engine = load(name, "int8")
+    alone = [submit(preset, engine, size).result.result() for size in SIZES]
+    batched = together(preset, engine, [page.tokens for page in alone])
+    assert [(p.tokens, p.confidence) for p in batched] == [(p.tokens, p.confidence) for p in alone]
 
 
 def test_a_text_layer_that_lies_changes_nothing():

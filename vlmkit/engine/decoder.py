@@ -98,10 +98,13 @@ class Decoder:
 
     def _bind_exactly(self, chunks: Sequence[Chunk]) -> "_Pass":
         shape = Shape.of(chunks)
-        # A width of 1 has its own kernel, which rounds differently. In int8 that is enough
-        # to make a page's text depend on its batch mates.
+        # Attention has another kernel for a row of one token, which rounds differently. In int8,
+        # drafts would then change a page's text. So such a row also reads a token of padding.
         shape = shape._replace(width=max(shape.width, 2))
         inputs = _without_images(chunks, shape)
+        is_single = inputs["counts"] == 1
+        inputs["counts"] += is_single
+        inputs["ends"] += is_single
         return self._bind(shape, inputs, self._no_features, reach(chunks, shape))
 
     def _bind(
