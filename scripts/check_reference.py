@@ -2,12 +2,14 @@
 
     python scripts/check_reference.py PRESET pages.pdf recordings/NAME
 
-The pages run as one batch with drafts, while the recording had neither.
+The pages run as one batch with drafts, while the recording had neither. Every second page's text
+layer is made to lie.
 """
 
 import argparse
 import hashlib
 import json
+import random
 import sys
 from pathlib import Path
 
@@ -21,6 +23,12 @@ from vlmkit.pages.source import Source
 
 NEAR_TIE = 0.01
 """A gap between the two best logits that rounding in float32 can close."""
+
+
+def falsify(text):
+    """Replace a fifth of the words, so that drafts go wrong in the middle."""
+    words, dice = text.split(), random.Random(0)
+    return " ".join(dice.choice(words) if dice.random() < 0.2 else word for word in words)
 
 
 def check_inputs(engine, preset, image, record):
@@ -65,6 +73,7 @@ def main():
         if "tokens" in record:
             with Source(args.pdf.name, args.pdf).open() as pages:
                 text_layer = pages.text(int(file.stem.split("-")[1]))
+            text_layer = falsify(text_layer) if len(running) % 2 else text_layer
             request = Request(
                 preset.model_copy(update={"route": record["route"]}),
                 engine.family.grid(image.size),

@@ -27,6 +27,15 @@ def test_the_sample_page(preset):
     assert document.pictures[0].image.size.width > 400
 
 
+def test_drafts_change_nothing():
+    drafted, plain = (
+        vlmkit.convert(SAMPLE, settings=vlmkit.Settings(device="cpu", drafts=drafts)).pages[0]
+        for drafts in (True, False)
+    )
+    assert drafted.steps < plain.steps
+    assert (drafted.raw, drafted.confidence) == (plain.raw, plain.confidence)
+
+
 def test_mtp_layers_draft_a_page_that_has_no_text_layer():
     image = pypdfium2.PdfDocument(SAMPLE)[0].render(scale=2).to_pil()
     (page,) = vlmkit.convert(image, "granite-docling-v2").pages

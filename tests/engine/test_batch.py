@@ -84,6 +84,16 @@ def test_drafts_and_batch_mates_change_no_bit_in_int8(name):
     assert [(p.tokens, p.confidence) for p in batched] == [(p.tokens, p.confidence) for p in alone]
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_the_number_of_threads_changes_no_bit_in_int8(name, monkeypatch):
+    def read(threads):
+        monkeypatch.setenv("VLMKIT_THREADS", threads)
+        page = submit(*load(name, "int8"), SIZES[0]).result.result()
+        return page.tokens, page.confidence
+
+    assert read("1") == read("2") == read("5")
+
+
 def test_a_text_layer_that_lies_changes_nothing():
     preset, engine = load("random")
     truth = submit(preset, engine, SIZES[0]).result.result()
