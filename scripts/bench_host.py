@@ -55,8 +55,7 @@ def replay(running):
         for chunk, (sequence, tokens) in zip(chunks, running, strict=True):
             width = len(chunk.tokens)
             sequence.accept(tokens[chunk.past + 1 :][:width], [1.0] * width)
-            if sequence.wants_draft:
-                sequence.draft([])
+            sequence.draft([])
         running = [page for page in running if not page[0].stop_reason]
 
 
