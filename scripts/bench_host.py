@@ -7,12 +7,16 @@ Stages marked "serial" share the main process's interpreter. The others run in h
 """
 
 import argparse
+import os
 import pickle
 import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
+
+# As in the helpers. NumPy's idle threads spin, which would count as work.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import vlmkit
 from vlmkit.engine.device import GPU_TUNING
