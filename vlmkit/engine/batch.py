@@ -151,8 +151,9 @@ class Engine:
 
     def _draft(self, pages: dict[int, Sequence]) -> None:
         # Beside a text layer that the model follows, MTP costs more than it saves.
-        lost = [Chunk(row, s.past, s.proposal) for row, s in pages.items() if s.wants_hint]
-        hints = self._decoder.mtp.guess(lost) if lost and self._decoder.mtp else {}
+        mtp = self._decoder.mtp
+        lost = [Chunk(row, s.past, s.proposal) for row, s in pages.items() if mtp and s.wants_hint]
+        hints = mtp.guess(lost) if mtp and lost else {}
         for row, sequence in pages.items():
             sequence.draft(hints.get(row, []))
 
