@@ -20,7 +20,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import vlmkit
 from vlmkit.engine.device import GPU_TUNING
-from vlmkit.engine.drafts import Drafter, Lexicon
+from vlmkit.engine.drafts.drafter import Drafter
+from vlmkit.engine.drafts.primer import primed_lexicon
 from vlmkit.engine.layout import Chunk, Shape, lay_out
 from vlmkit.engine.sequence import Request, Sequence
 from vlmkit.jobs import tasks
@@ -98,7 +99,7 @@ def main():
     args = parser.parse_args()
     preset = vlmkit.load_preset(args.preset)
     model = Model(preset, Library(vlmkit.Settings().cache_dir))
-    lexicon = Lexicon(Vocabulary(model.checkpoint, model.family))
+    lexicon = primed_lexicon(Vocabulary(model.checkpoint, model.family), preset.format)
     pdfs = sorted(args.pdfs.glob("*.pdf"))
     with tempfile.TemporaryDirectory() as output:
         for _ in range(2):  # the first round warms the caches

@@ -16,7 +16,7 @@ from pathlib import Path
 from PIL import Image
 
 import vlmkit
-from vlmkit.engine.drafts import Drafter
+from vlmkit.engine.drafts.drafter import Drafter
 from vlmkit.engine.sequence import Request
 from vlmkit.jobs.runtime import load_runtime
 from vlmkit.pages.source import Source

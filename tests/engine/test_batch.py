@@ -16,7 +16,8 @@ import vlmkit
 from vlmkit.engine import batch
 from vlmkit.engine.batch import Engine, EvictedError
 from vlmkit.engine.device import GPU_TUNING, Device, HostMemory, choose_device
-from vlmkit.engine.drafts import Drafter, Lexicon
+from vlmkit.engine.drafts.drafter import Drafter
+from vlmkit.engine.drafts.lexicon import Lexicon
 from vlmkit.engine.sequence import Request
 from vlmkit.models.library import Library, Model
 

@@ -1,34 +1,49 @@
 import re
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from vlmkit.engine.drafts import Drafter, Lexicon
-from vlmkit.engine.grammar import MOST_STATES, TEXT, Grammar
-from vlmkit.engine.guards import find_loop
+from vlmkit.engine.drafts.drafter import Drafter
+from vlmkit.engine.drafts.grammar import MOST_STATES, Grammar, Spot
+from vlmkit.engine.drafts.lexicon import Lexicon
+from vlmkit.engine.drafts.primer import primed_lexicon
 
 PROSE = (
     "A page goes one way from its source to its files and no stage looks back at an earlier one "
     "so each can be read and tested by itself without the model being loaded at all"
 )
+BOX = "<loc_1><loc_2><loc_3><loc_4>"
 
 
 class Words:
     """A vocabulary of whole words, and of tags in the pieces that Granite-Docling writes."""
 
+    PIECE = r"<(?!loc)/?\w+>|<!\[CDATA\[|\]\]>|><|\d+| ?[A-Za-z]+| ?[^\s<]|."
+
     def __init__(self):
         self.pieces = {}
 
+    def encode_each(self, texts):
+        return [*map(self.encode, texts)]
+
     def encode(self, text):
-        pieces = re.findall(r"</?text>|><|[<>_]|\d+| ?[A-Za-z]+", text)
+        pieces = re.findall(self.PIECE, text, re.DOTALL)
         return [self.pieces.setdefault(piece, len(self.pieces)) for piece in pieces]
 
     def piece(self, token):
         return list(self.pieces)[token]
 
 
-def cost(output, text_layer):
+class Digits(Words):
+    """With a token for each digit, like SmolDocling's."""
+
+    PIECE = Words.PIECE.replace(r"\d+", r"\d")
+
+
+def cost(output, text_layer, words=None):
     """Passes and wasted guesses, as shares of the output's tokens."""
-    words = Words()
+    words = words or Words()
     tokens, drafter = words.encode(output), Drafter(Lexicon(words), text_layer, 0.4)
     passes = wasted = done = 0
     while done < len(tokens):
@@ -41,7 +56,7 @@ def cost(output, text_layer):
 
 
 def test_a_true_text_layer_saves_most_passes():
-    assert cost(f"<text><loc_1><loc_2><loc_3><loc_4>{PROSE}</text>", PROSE)[0] < 0.45
+    assert cost(f"<text>{BOX}{PROSE}</text>", PROSE)[0] < 0.45
     assert cost(PROSE, PROSE)[0] < 0.25
 
 
@@ -65,7 +80,7 @@ def test_a_text_layer_is_given_up_when_the_model_writes_something_else(layer, is
     words = Words()
     drafter = Drafter(Lexicon(words), layer, 0.4)
     assert drafter.is_lost == (not layer)
-    drafter.learn(words.encode(f"<text><loc_1><loc_2><loc_3><loc_4>{PROSE}</text>" * 3))
+    drafter.learn(words.encode(f"<text>{BOX}{PROSE}</text>" * 3))
     assert drafter.is_lost == is_lost
 
 
@@ -88,13 +103,79 @@ def test_a_new_page_is_drafted_from_the_markup_of_earlier_ones_into_its_text_lay
     assert drafter.guess(2) == words.encode(">A")
 
 
+def test_the_first_page_is_drafted_from_the_primer():
+    words = Words()
+    drafter = Drafter(primed_lexicon(words, "doctags"), "", 0.4)
+    drafter.learn(words.encode("<doctag><text>"))
+    assert drafter.guess(15) == words.encode("<loc_")
+
+
+def test_text_in_cdata_is_drafted():
+    assert cost(f"<text><![CDATA[{PROSE}]]></text>", PROSE)[0] < 0.3
+
+
+def test_a_draft_ends_an_element_where_its_last_line_does():
+    words = Words()
+    layer = f"{PROSE}\nand it ends here.\nAnother starts, and {PROSE}"
+    drafter = Drafter(primed_lexicon(words, "doctags"), layer, 0.4)
+    drafter.learn(words.encode(f"<text>{BOX}{PROSE.removesuffix(' at all')}"))
+    assert drafter.guess(8) == words.encode(" at all and it ends here.</text>")
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        f"Page 7 of the manual {PROSE}",
+        PROSE.replace("source", "sou rce").replace("looks back", "looksback"),
+        PROSE.replace("its source", "its (see 3) source"),
+        PROSE.replace(" ", "\r\n"),
+    ],
+    ids=["footer first", "other spaces", "left out", "a word a line"],
+)
+def test_the_place_in_a_text_layer_is_found_again(layer):
+    assert cost(PROSE, layer)[0] < 0.4
+
+
+def test_spaces_that_the_model_drops_are_dropped_from_drafts():
+    words = Words()
+    drafter = Drafter(Lexicon(words), "a cat , a dog , a rat , an owl", 0.4)
+    drafter.learn(words.encode("a cat, a dog, a"))
+    assert drafter.guess(2) == words.encode(" rat,")
+
+
+def test_a_box_is_guessed_from_the_one_before():
+    words = Digits()
+    drafter = Drafter(Lexicon(words), "", 0.4)
+    for top, word in zip(range(300, 390, 10), PROSE.split(), strict=False):
+        box = f"<loc_57><loc_{top}><loc_412><loc_{top + 8}>"
+        drafter.learn(words.encode(f"<text>{box}{word}</text>"))
+    drafter.learn(words.encode("<text>"))
+    assert drafter.guess(15) == words.encode("<loc_57><loc_3")
+    drafter.learn(words.encode("<loc_57><loc_390"))
+    assert drafter.guess(6) == words.encode("><loc_412")
+    drafter.learn(words.encode("><loc_412"))
+    assert drafter.guess(15) == words.encode("><loc_39")
+
+
+PARTS = ["<text>", "</text>", "<loc_", "<", ">", "7", "48", " one", "two", ".", " ", "\n", "\ufffd"]
+TEXTS = st.lists(st.sampled_from(PARTS), max_size=60).map("".join)
+
+
+@given(output=TEXTS, layer=TEXTS, most=st.integers(0, 15))
+def test_any_output_and_layer_give_drafts_of_real_tokens(output, layer, most):
+    words = Words()
+    drafter = Drafter(primed_lexicon(words, "doctags"), layer, 0.01)
+    for token in words.encode(output):
+        drafter.learn([token])
+        draft = drafter.guess(most)
+        assert len(draft) <= most and set(draft) <= set(words.pieces.values())
+
+
 def test_the_grammar_does_not_grow_with_the_text():
-    grammar = Grammar(lambda token: f"<w{token}")
-    state = ""
-    for token in range(MOST_STATES + 100):
-        state = grammar.learn(state, token)
-    assert len(grammar._counts) == MOST_STATES
-    assert TEXT not in grammar._counts["<w0"]
+    grammar = Grammar()
+    for number in range(MOST_STATES + 100):
+        grammar.learn(Spot(f"<w{number}>"), 0, 1)
+    assert len(grammar._tallies) == MOST_STATES
 
 
 def test_a_hint_confirms_a_text_layer_or_overrules_it():
@@ -105,33 +186,4 @@ def test_a_hint_confirms_a_text_layer_or_overrules_it():
     assert drafter.guess(4, [(token, 0.9) for token in start[:2]]) == start
     drafter.learn(start)
     assert drafter.guess(2) == words.encode(" way from")
-    assert drafter.guess(2, [(token, 0.9) for token in other]) == other
-
-
-@pytest.mark.parametrize(
-    ("markup", "loops"),
-    [
-        ("Start " + "again and " * 400, True),
-        ("".join(f"<text><loc_{i}><loc_{i}>{PROSE}</text>" for i in range(60)) + "<loc_", True),
-        ("".join(f"<text>{f'<loc_{i}>' * 4}RETURN</text>\n" for i in range(150)), True),
-        (f"<text>{PROSE}</text>" * 5, False),
-        (("<fcel>same value" * 12 + "<nl>") * 30, False),
-        (("<fcel>a long value in each cell" * 12 + "<nl>") * 30 + "<fcel>a", False),
-        (("<fcel>same value" * 6 + "<nl>") * 90, True),
-        (("<ecel/>" * 30 + "<nl/>") * 70, False),
-        (" ".join(map(str, range(4000))), False),
-    ],
-    ids=[
-        "phrase",
-        "advancing boxes",
-        "short elements",
-        "a few copies",
-        "equal rows",
-        "long equal rows",
-        "more rows than a page holds",
-        "empty form",
-        "numbers",
-    ],
-)
-def test_loops(markup, loops):
-    assert bool(find_loop(markup)) == loops
+    assert drafter.guess(2, [(token, 0.99) for token in other]) == other

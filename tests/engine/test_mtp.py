@@ -9,7 +9,8 @@ from safetensors.numpy import load_file, save_file
 import vlmkit
 from tests.engine.test_batch import load, submit
 from vlmkit.engine.device import Device, choose_device
-from vlmkit.engine.drafts import Drafter, Lexicon
+from vlmkit.engine.drafts.drafter import Drafter
+from vlmkit.engine.drafts.lexicon import Lexicon
 from vlmkit.engine.layout import Chunk
 from vlmkit.engine.mtp import Mtp
 from vlmkit.models.library import Library, Model

@@ -8,7 +8,7 @@ import numpy as np
 
 from vlmkit.engine.cache import Cache
 from vlmkit.engine.device import Device
-from vlmkit.engine.drafts import Guess
+from vlmkit.engine.drafts.odds import Guess
 from vlmkit.engine.layout import Chunk, Indexes, Shape, lay_out, reach
 from vlmkit.models.decoder import MAX_WIDTH
 from vlmkit.models.export import Export

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from statistics import geometric_mean
 from typing import Literal
 
-from vlmkit.engine.drafts import Drafter, Guess
+from vlmkit.engine.drafts.drafter import Drafter
+from vlmkit.engine.drafts.odds import Guess
 from vlmkit.engine.guards import Loop, find_loop, outline
 from vlmkit.models.decoder import MAX_WIDTH
 from vlmkit.models.family import Grid, Tiles

@@ -11,7 +11,7 @@ from anyio.abc import TaskGroup
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
 from vlmkit.engine.batch import EvictedError
-from vlmkit.engine.drafts import Drafter
+from vlmkit.engine.drafts.drafter import Drafter
 from vlmkit.engine.sequence import Generation, Request
 from vlmkit.errors import VlmkitError
 from vlmkit.jobs import tasks

@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 from vlmkit.engine.batch import Engine
 from vlmkit.engine.device import choose_device
-from vlmkit.engine.drafts import Lexicon
+from vlmkit.engine.drafts.primer import primed_lexicon
 from vlmkit.jobs import tasks
 from vlmkit.jobs.helpers import Helpers
 from vlmkit.models.library import Library, Model
@@ -33,7 +33,7 @@ class Runtime:
             self.engine = Engine(
                 export, model.family, device, preset.max_new_tokens, settings.batch_size
             )
-        self.lexicon = Lexicon(self.engine.vocabulary)
+        self.lexicon = primed_lexicon(self.engine.vocabulary, preset.format)
 
     def describe(self, preset: Preset) -> Run:
         engine = self.engine

@@ -34,8 +34,12 @@ class Vocabulary:
         self.piece = cache(self._piece)
 
     def encode(self, text: str) -> list[int]:
+        return self.encode_each([text])[0]
+
+    def encode_each(self, texts: list[str]) -> list[list[int]]:
         # The batch call releases the interpreter lock; the single one does not.
-        return list(self._tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids)
+        encoded = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        return [each.ids for each in encoded]
 
     def decode(self, tokens: Sequence[int]) -> str:
         # Tags are special tokens.

@@ -1,0 +1,47 @@
+"""A made-up page, from which drafts know a markup's common tags before any real page is read."""
+
+from vlmkit.engine.drafts.drafter import Drafter
+from vlmkit.engine.drafts.lexicon import Lexicon
+from vlmkit.models.prompts import Vocabulary
+from vlmkit.preset import ROOT_TAGS, Format
+
+HEADING, TEXT, ITEM = range(3)
+ELEMENTS = [
+    (HEADING, (70, 52, 160, 61), "Tides and Harbour Works"),
+    (TEXT, (70, 68, 430, 83), "The survey began in March, when the old wall lost\nits stone."),
+    (TEXT, (70, 90, 430, 98), "Soundings were taken along nine lines, from two boats."),
+    (HEADING, (70, 112, 124, 121), "Repairs"),
+    (TEXT, (70, 127, 426, 142), "The work went on until the autumn, and was then\nheld up by:"),
+    (ITEM, (82, 148, 205, 156), "Gales from the west"),
+    (ITEM, (82, 158, 271, 166), "A lack of sand and of divers."),
+]
+SPELLINGS: dict[Format, tuple[str, list[str]]] = {
+    "doctags": (
+        "<loc_{}>",
+        [
+            "<section_header_level_1>{}{}</section_header_level_1>\n",
+            "<text>{}{}</text>\n",
+            "<list_item>{}{}</list_item>\n",
+        ],
+    ),
+    "doclang": (
+        '<location value="{}"/>',
+        [
+            '<heading level="2">{}{}</heading>',
+            "<text>{}{}</text>",
+            "<ldiv><marker>•</marker></ldiv>{}{}",
+        ],
+    ),
+}
+"""A location, and each kind of element around its box and its text."""
+
+
+def primed_lexicon(vocabulary: Vocabulary, markup: Format) -> Lexicon:
+    lexicon, (location, templates) = Lexicon(vocabulary), SPELLINGS[markup]
+    written = [
+        templates[kind].format("".join(map(location.format, box)), text.replace("\n", " "))
+        for kind, box, text in ELEMENTS
+    ]
+    text_layer = "\n".join(text for *_, text in ELEMENTS)
+    Drafter(lexicon, text_layer, 1).learn(vocabulary.encode(ROOT_TAGS[markup] + "".join(written)))
+    return lexicon
