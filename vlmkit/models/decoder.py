@@ -86,6 +86,9 @@ class Layers:
         self._lengths = graph.input("ends", "int32", ["rows"]), graph.input("bound", "int32", [])
         angles = _rotary_angles(shape)
         self._rotary = [graph.constant(wave(angles), graph.narrow) for wave in (np.cos, np.sin)]
+        # Sinks that take nothing pick the CPU kernel that shares out all rows' heads at once.
+        sinks = np.full(shape.num_attention_heads, -np.inf)
+        self._sinks = graph.constant(sinks, "float32") if graph.precision in CPU_ONLY else None
 
     def __call__(
         self,
@@ -115,7 +118,8 @@ class Layers:
         x, *present = graph.ops(
             "com.microsoft.GroupQueryAttention",
             packed,
-            *(None, None, *past, *self._lengths, *self._rotary, *[None] * 7, self._counts),
+            *(None, None, *past, *self._lengths, *self._rotary),
+            *(None, None, self._sinks, *[None] * 4, self._counts),
             outputs=[graph.narrow] * 3,
             num_heads=shape.num_attention_heads,
             kv_num_heads=shape.num_key_value_heads,

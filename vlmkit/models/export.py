@@ -18,7 +18,7 @@ from vlmkit.models.probe import build_probe
 from vlmkit.models.weights import Weights
 from vlmkit.preset import Precision
 
-RECIPE = 3
+RECIPE = 4
 """Raise this with any change to the graphs, so that older exports are not run."""
 MANIFEST = "vlmkit.json"
 
