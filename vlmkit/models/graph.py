@@ -1,6 +1,6 @@
 """The graph builder. Recipes say what to compute; the precision decides how."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -49,12 +49,12 @@ class Graph:
         """Values that those may take, in the same order."""
         self._data = data
         self._tables: dict[str, Value] = {}
-        self._graph = onnx.GraphProto(name=name)
+        self._root = self._graph = onnx.GraphProto(name=name)
         self._numbers = count()
 
     def model(self) -> onnx.ModelProto:
         opsets = [helper.make_opsetid(*opset) for opset in OPSETS.items()]
-        return helper.make_model(self._graph, opset_imports=opsets, ir_version=11)
+        return helper.make_model(self._root, opset_imports=opsets, ir_version=11)
 
     def input(self, name: str, dtype: str, shape: Shape) -> Value:
         self._graph.input.append(helper.make_tensor_value_info(name, _element_type(dtype), shape))
@@ -72,7 +72,8 @@ class Graph:
     def constant(self, values: ArrayLike, dtype: str | None = None, key: str = "") -> Value:
         array: NDArray[Any] = np.asarray(values, dtype, order="C")
         name = f"constant_{next(self._numbers)}"
-        self._graph.initializer.append(self._data.add(array, name, key))
+        # In a strip's own graph, ONNX Runtime would keep a weight beside its packed copy.
+        self._root.initializer.append(self._data.add(array, name, key))
         return Value(name, array.dtype.name)
 
     def table(self, name: str) -> Value:
@@ -125,6 +126,27 @@ class Graph:
         if len(widths) == 1:
             return [x]
         return self.ops("Split", x, widths, outputs=[x.dtype] * len(widths), axis=-1)
+
+    def in_strips(
+        self, rows: int, width: int, work: Callable[..., Sequence[Value]], *inputs: Value
+    ) -> list[Value]:
+        """Do `work`, which treats each row on its own, for this many rows at a time."""
+        body = self._graph = onnx.GraphProto(name=f"strip_{next(self._numbers)}")
+        strips = [
+            self.input(f"{body.name}_{index}", x.dtype, [rows, width])
+            for index, x in enumerate(inputs)
+        ]
+        made = work(*strips)
+        body.output.extend(info for x in made for info in body.value_info if info.name == x.name)
+        self._graph = self._root
+        stacks = self.ops(
+            "Scan",
+            *(self.reshape(x, -1, rows, width) for x in inputs),
+            outputs=[x.dtype for x in made],
+            body=body,
+            num_scan_inputs=len(inputs),
+        )
+        return [self.op("Flatten", stack, axis=2) for stack in stacks]
 
     def add_per_tile(self, x: Value, table: Floats) -> Value:
         """Add the same rows to each run of `len(table)` rows."""

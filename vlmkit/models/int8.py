@@ -72,7 +72,7 @@ def products(graph: "Graph", x: "Value", weights: Sequence[Floats]) -> list["Val
     graph.product_inputs.append(x)
     sample = next(graph.samples, None)
     # A step for each row makes a token's result independent of its batch mates.
-    rounded, steps = _unsigned(graph, x, [1])
+    rounded, steps = _round_rows(graph, x, 127, ZERO)
     steps, one = graph.reshape(steps, -1, 1), graph.constant(1, "float32")
 
     def product(weight: Floats) -> "Value":
@@ -91,41 +91,36 @@ def attention(
 
     The values stay in float32: 8 bits would drop the many small weights that they are summed with.
     """
-    size = width // heads
-    query, key, value = (
-        graph.op("Transpose", graph.reshape(x, tokens, heads, size), perm=order)
-        for x, order in zip(parts, [[1, 0, 2], [1, 2, 0], [1, 0, 2]], strict=True)
-    )
+    (query, key, value), size = parts, width // heads
     # What all tokens share would use up the bits. The keys' part cancels in the softmax.
-    key = graph.op("Sub", key, graph.op("ReduceMean", key, [2]))
-    shared = graph.op("ReduceMean", query, [1])
-    biases = graph.op("MatMul", graph.op("Mul", shared, size**-0.5), key)
-    biases = graph.reshape(biases, heads, tokens)
-    query, query_steps = _unsigned(graph, graph.op("Sub", query, shared), [1, 2])
-    query_steps = graph.op("Mul", query_steps, size**-0.5)
-    key_steps = _steps(graph, key, [1], 64)
-    key = graph.op("Div", key, graph.reshape(key_steps, heads, 1, tokens))
-    key = graph.op("QuantizeLinear", key, 1.0, np.int8(0), dtype="int8")
+    mean = graph.constant(np.full((1, tokens), 1 / tokens), "float32")
+    key = graph.op("Sub", key, graph.op("MatMul", mean, key))
+    shared = graph.op("MatMul", mean, query)
+    query = graph.op("Sub", query, shared)
+    shared_by_head = graph.op("Mul", shared, np.eye(heads).repeat(size, axis=1) * size**-0.5)
+    biases = graph.op("Gemm", shared_by_head, key, transB=1)
 
-    def head(index: int) -> "Value":
-        *factors, bias, values = (
-            graph.op("Gather", x, np.int64(index))
-            for x in (query, key, query_steps, key_steps, biases, value)
-        )
-        scores = graph.op(PRODUCT, *factors, ZERO, None, bias, dtype="float32")
+    key, steps = _round_rows(graph, graph.reshape(key, -1, size), 64, np.int8(0))
+    key = graph.op("Transpose", graph.reshape(key, tokens, width))
+    steps = graph.op("Transpose", graph.reshape(graph.op("Mul", steps, size**-0.5), tokens, heads))
+    factors = graph.reshape(key, heads, size, tokens), steps, biases
+
+    def head(index: int, queries: "Value", values: "Value") -> "Value":
+        keys, scales, bias = (graph.op("Gather", x, np.int64(index)) for x in factors)
+        scores = graph.op("com.microsoft.DynamicQuantizeMatMul", queries, keys, scales, None, bias)
         return graph.op("MatMul", graph.op("Softmax", scores), values)
 
     # A head at a time, whose scores stay in the processor's cache.
-    return graph.op("Concat", *map(head, range(heads)), axis=1)
+    by_head = (graph.split(x, [size] * heads) for x in (query, value))
+    return graph.op("Concat", *map(head, range(heads), *by_head), axis=1)
 
 
-def _unsigned(graph: "Graph", x: "Value", axes: list[int]) -> tuple["Value", "Value"]:
-    """Round to 8 bits around ZERO, with a step for each entry of the first axis."""
-    steps = _steps(graph, x, axes, 127)
-    zeros = graph.op("Expand", graph.constant(ZERO), graph.op("Shape", steps, dtype="int64"))
-    return graph.op("QuantizeLinear", x, steps, zeros, dtype="uint8", axis=0), steps
-
-
-def _steps(graph: "Graph", x: "Value", axes: list[int], levels: int) -> "Value":
-    peaks = graph.op("ReduceMax", graph.op("Abs", x), axes, keepdims=0)
-    return graph.op("Div", graph.op("Max", peaks, 1e-30), float(levels))
+def _round_rows(
+    graph: "Graph", x: "Value", levels: int, zero: np.uint8 | np.int8
+) -> tuple["Value", "Value"]:
+    """Round to this many levels on each side of `zero`. Also gives each row's step."""
+    # Two reads take half as long as writing the magnitudes out.
+    top, bottom = (graph.op(f"Reduce{end}", x, [1], keepdims=0) for end in ("Max", "Min"))
+    steps = graph.op("Div", graph.op("Max", top, graph.op("Neg", bottom), 1e-30), float(levels))
+    zeros = graph.op("Expand", graph.constant(zero), graph.op("Shape", steps, dtype="int64"))
+    return graph.op("QuantizeLinear", x, steps, zeros, dtype=zero.dtype.name, axis=0), steps

@@ -1,5 +1,8 @@
 """The recipe for SigLIP, the vision tower that both families use."""
 
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +14,7 @@ if TYPE_CHECKING:
     from vlmkit.models.graph import Graph, Value
 
 TOWER = "model.vision_model"
+STRIP_ROWS = 256
 
 
 def build_tower(
@@ -19,16 +23,27 @@ def build_tower(
     """From the input `tiles` to the final state and each layer's, with one row a patch."""
     names = [f"{TOWER}.encoder.layers.{index}" for index in range(shape.num_hidden_layers)]
     norms = [*(f"{layer}.layer_norm1" for layer in names), f"{TOWER}.post_layernorm"]
-    epsilon, layers = shape.layer_norm_eps, []
-    x = _embed(graph, shape, image_settings)
-    normed = graph.layer_norm(x, norms[0], epsilon)
-    for layer, next_norm in zip(names, norms[1:], strict=True):
-        update, bias = _attend(graph, normed, f"{layer}.self_attn", shape)
+    epsilon, by_rows = shape.layer_norm_eps, _row_worker(graph, shape)
+
+    def begin(x: "Value") -> list["Value"]:
+        return _project(graph, graph.layer_norm(x, norms[0], epsilon), names[0])
+
+    def finish(index: int, x: "Value", attended: "Value") -> list["Value"]:
+        """The stream after a layer, then the next one's queries, keys and values, or its norm."""
+        layer, following = names[index], names[index + 1 : index + 2]
+        update, bias = _mix_heads(graph, attended, layer)
         x, normed = graph.add_and_norm(x, update, f"{layer}.layer_norm2", epsilon, bias)
         update, bias = _feed_forward(graph, normed, f"{layer}.mlp")
-        x, normed = graph.add_and_norm(x, update, next_norm, epsilon, bias)
+        x, normed = graph.add_and_norm(x, update, norms[index + 1], epsilon, bias)
+        return [x, *_project(graph, normed, *following)] if following else [x, normed]
+
+    x = _embed(graph, shape, image_settings)
+    parts, layers = by_rows(begin, x), []
+    for index in range(len(names)):
+        sizes = shape.side**2, shape.num_attention_heads, shape.hidden_size
+        x, *parts = by_rows(partial(finish, index), x, graph.attention(parts, *sizes))
         layers.append(x)
-    return normed, layers
+    return parts[0], layers
 
 
 def merge_patches(graph: "Graph", x: "Value", shape: VisionShape, factor: int) -> "Value":
@@ -55,15 +70,28 @@ def _embed(graph: "Graph", shape: VisionShape, image_settings: dict[str, Any]) -
     return graph.add_per_tile(x, positions + bias)
 
 
-def _attend(graph: "Graph", x: "Value", name: str, shape: VisionShape) -> tuple["Value", Floats]:
+def _row_worker(graph: "Graph", shape: VisionShape) -> Callable[..., list["Value"]]:
+    """Runs what lies between two attentions.
+
+    In int8, most of its nodes only read and write, so it goes by strips that stay in cache.
+    """
+    if graph.precision != "int8":
+        return lambda work, *inputs: work(*inputs)
+    return partial(graph.in_strips, math.gcd(shape.side**2, STRIP_ROWS), shape.hidden_size)
+
+
+def _project(graph: "Graph", x: "Value", layer: str) -> list["Value"]:
+    """Queries, keys and values. The keys' bias would cancel in the softmax."""
+    name = f"{layer}.self_attn"
+    query, key, value = graph.linears(x, [graph.weights[f"{name}.{p}_proj.weight"] for p in "qkv"])
+    return [graph.op("Add", query, graph.weights[f"{name}.q_proj.bias"]), key, value]
+
+
+def _mix_heads(graph: "Graph", x: "Value", layer: str) -> tuple["Value", Floats]:
     """An update to the stream, and the bias that is still to be added to it."""
-    weights, biases = zip(*(graph.weights.layer(f"{name}.{p}_proj") for p in "qkv"), strict=True)
-    query, key, value = graph.linears(x, weights)
-    # The keys' bias cancels in the softmax, and the values' passes through it unchanged.
-    parts = graph.op("Add", query, biases[0]), key, value
-    x = graph.attention(parts, shape.side**2, shape.num_attention_heads, shape.hidden_size)
-    weight, bias = graph.weights.layer(f"{name}.out_proj")
-    return graph.linear(x, weight), bias + weight @ biases[2]
+    weight, bias = graph.weights.layer(f"{layer}.self_attn.out_proj")
+    # The values' bias passes through attention unchanged.
+    return graph.linear(x, weight), bias + weight @ graph.weights[f"{layer}.self_attn.v_proj.bias"]
 
 
 def _feed_forward(graph: "Graph", x: "Value", name: str) -> tuple["Value", Floats]:
