@@ -86,8 +86,9 @@ class Device:
         return ("cuda", self.gpu.index) if self.gpu else ("cpu", 0)
 
     def session(
-        self, graph: Path, *, threads: int | None = None, capture: bool = False
+        self, graph: Path, *, threads: int | None = None, capture: bool = False, fixed: bool = False
     ) -> ort.InferenceSession:
+        """`fixed` is for a graph that a CPU always runs with the same shapes."""
         options = ort.SessionOptions()
         # The builder has fused what pays. Some of the optimizer's fusions are slower.
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -96,14 +97,17 @@ class Device:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # Attention's rows differ in length, so equal shares of them would not take equal time.
         options.add_session_config_entry("session.dynamic_block_base", "4")
-        # Shapes change with every pass, and a plan kept for each would only grow.
-        options.enable_mem_pattern = False
+        # A plan keeps a run's buffers on its own core, but one kept for each shape would only grow.
+        options.enable_mem_pattern = fixed and not self.gpu
         providers: list[Any] = [CPU]
         if self.gpu:
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
             cuda = {"device_id": self.gpu.index, "enable_cuda_graph": int(capture)}
             flash = {"sdpa_kernel": 1} if self.gpu.has_bfloat16 else {}
             providers = [(CUDA, cuda | flash)]
+        else:
+            _share_scratch_memory()
+            options.add_session_config_entry("session.use_env_allocators", "1")
         try:
             session = ort.InferenceSession(graph, options, providers, enable_fallback=False)
         except Exception as error:  # ONNX Runtime's errors share no base
@@ -142,6 +146,14 @@ class Device:
         binding.bind_output(session.get_outputs()[0].name, *self.place)
         session.run_with_iobinding(binding)
         return binding.get_outputs()[0]
+
+
+@cache
+def _share_scratch_memory() -> None:
+    """Sessions take turns, so one arena serves them all. Each would keep its own at its largest."""
+    kind = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    memory = ort.OrtMemoryInfo("Cpu", kind, 0, ort.OrtMemType.DEFAULT)
+    ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
 
 
 def choose_device(settings: Settings, precision: Precision | None) -> Device:

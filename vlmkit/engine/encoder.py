@@ -18,8 +18,8 @@ class Encoder:
     def __init__(self, export: Export, family: Family, device: Device) -> None:
         self._device, self._threshold = device, family.fine_threshold
         # On a CPU, one tile a core beats sharing each tile between cores.
-        self._tower = device.session(export.graph("vision"), threads=1)
-        self._shared_tower = cache(partial(device.session, export.graph("vision")))
+        tower = partial(device.session, export.graph("vision"), fixed=True)
+        self._tower, self._shared_tower = tower(threads=1), cache(tower)
         self._cores = ThreadPoolExecutor(device.threads, "vlmkit-vision")
         self._connectors = {route: device.session(export.graph(route)) for route in family.routes}
         self._router = None if self._threshold is None else device.session(export.graph("router"))
@@ -38,7 +38,7 @@ class Encoder:
             return device.run(self._connectors[route], states), route
         seen = self._see_on_cpu(tiles, cancelled)
         route = route or self._choose_route(device.upload(seen.reshape(-1, seen.shape[-1])))
-        # A tile at a time, since a session keeps the memory that its largest input needed.
+        # A tile at a time, since ONNX Runtime keeps the memory that its largest input needed.
         parts = [self._connectors[route].run(None, {"states": tile})[0] for tile in seen]
         return device.upload(np.concatenate(parts)), route
 
