@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that help comes at once."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -28,6 +30,8 @@ app.add_typer(models.app, name="model")
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a name's letters
+    # Python's last search for garbage would go through every object of every library.
+    atexit.register(gc.freeze)
     try:
         app(prog_name="vlmkit")
     except VlmkitError as error:
