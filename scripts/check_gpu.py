@@ -16,7 +16,7 @@ import numpy as np
 from random_checkpoint import write_checkpoint
 
 import vlmkit
-from vlmkit.engine.decoder import Decoder
+from vlmkit.engine.decoder import Decoder, load_session
 from vlmkit.engine.device import choose_device
 from vlmkit.engine.encoder import Encoder
 from vlmkit.engine.layout import Chunk
@@ -42,7 +42,8 @@ def read(preset, settings, image, given=None):
     features, route = Encoder(export, family, device).encode(family.tile(image), None, bool)
     vocabulary = Vocabulary(export.checkpoint, family)
     prompt = vocabulary.prompt(preset.prompt, family.grid(image.size), route)
-    decoder = Decoder(export, family, device, 1, len(prompt) + COMPARED_TOKENS)
+    session = load_session(export, device)
+    decoder = Decoder(session, export, family, device, 1, len(prompt) + COMPARED_TOKENS)
     tokens = decoder.prefill(Chunk(0, 0, prompt), features, vocabulary.sources(prompt)).tokens
     while (done := len(tokens)) < len(given or range(COMPARED_TOKENS)):
         new = given[:-1][done - 1 :][:MAX_WIDTH] if given else tokens[-1:]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime as ort
 
-from vlmkit.engine.decoder import Decoder
+from vlmkit.engine.decoder import Decoder, load_session
 from vlmkit.engine.device import Device
 from vlmkit.engine.encoder import Encoder
 from vlmkit.engine.layout import Chunk
@@ -55,11 +55,13 @@ class Engine:
         self.export, self.family, self.device = export, family, device
         device.attach_thread()
         _check_arithmetic(export, device)
-        self.vocabulary = Vocabulary(export.checkpoint, family)
-        self._encoder = Encoder(export, family, device)
+        with ThreadPoolExecutor(1) as beside:  # loading a graph releases the interpreter lock
+            session = beside.submit(load_session, export, device)
+            self._encoder = Encoder(export, family, device)
+            self.vocabulary = Vocabulary(export.checkpoint, family)
         longest_prompt = family.max_tiles * max(family.routes.values()) + PROMPT_SLACK
         length = min(family.decoder.max_position_embeddings, longest_prompt + max_new_tokens)
-        self._decoder = Decoder(export, family, device, batch_size, length)
+        self._decoder = Decoder(session.result(), export, family, device, batch_size, length)
         self.provider = self._decoder.provider
         self._waiting: deque[Request] = deque()
         self._seeing: deque[tuple[Request, Future[Sight]]] = deque()

@@ -26,12 +26,24 @@ class Prediction(NamedTuple):
     odds: list[float]
 
 
+def load_session(export: Export, device: Device) -> ort.InferenceSession:
+    return device.session(export.graph("decoder"), capture=True)
+
+
 class Decoder:
+    """It sizes its cache from the memory that is free, so load every graph first."""
+
     def __init__(
-        self, export: Export, family: Family, device: Device, rows: int | None, length: int
+        self,
+        session: ort.InferenceSession,
+        export: Export,
+        family: Family,
+        device: Device,
+        rows: int | None,
+        length: int,
     ) -> None:
         self.length, self._device, shape = length, device, family.decoder
-        self._session = device.session(export.graph("decoder"), capture=True)
+        self._session = session
         self.provider: str = self._session.get_providers()[0]
         self._cache = Cache(device, shape, range(shape.num_hidden_layers), length)
         self.mtp = Mtp(export, shape, device, length) if export.graph("mtp").exists() else None
