@@ -44,7 +44,7 @@ class Tuning:
     """Pages that the vision tower may see while the host works between the decoder's passes."""
 
 
-CPU_TUNING = Tuning(batch_size=4, prefill_width=256, draft_odds=0.4, bucketed=False, sees_ahead=0)
+CPU_TUNING = Tuning(batch_size=4, prefill_width=256, draft_odds=0.3, bucketed=False, sees_ahead=0)
 GPU_TUNING = Tuning(
     batch_size=256, prefill_width=16384, draft_odds=0.15, bucketed=True, sees_ahead=8
 )
