@@ -24,12 +24,13 @@ def measure(command):
     """Wall seconds, and the peak of the memory that a process and its children hold together."""
     with tempfile.TemporaryFile("w+") as log:
         started, peak = time.perf_counter(), 0
-        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=subprocess.STDOUT)
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=subprocess.STDOUT)
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
+                family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
-            time.sleep(0.2)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(0.2)
         if process.returncode:
             log.seek(0)
             print(log.read()[-2000:], file=sys.stderr)
