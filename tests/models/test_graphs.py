@@ -102,6 +102,25 @@ def test_int8_attention_is_close_to_float32s(tmp_path, signs_only):
     assert attend("int8") == pytest.approx(attend("float32"), abs=0.05)
 
 
+def test_working_in_strips_changes_no_bit(tmp_path):
+    random = np.random.default_rng(0)
+    x, weight = random.standard_normal((2, 96, 96), np.float32)
+    with (tmp_path / "weights.bin").open("wb") as file:
+        graph = Graph("strips", None, "int8", TensorFile(file))
+        rows = graph.input("x", "float32", [96, 96])
+
+        def work(a, b):
+            return [made := graph.linear(a, weight), graph.op("Add", made, b)]
+
+        for index, y in enumerate([*work(rows, rows), *graph.in_strips(32, 96, work, rows, rows)]):
+            graph.output(f"y{index}", y, "float32", [96, 96])
+    onnx.save(graph.model(), tmp_path / "graph.onnx")
+    session = choose_device(vlmkit.Settings(), "int8").session(tmp_path / "graph.onnx")
+    found = session.run(None, {"x": x})
+    assert np.array_equal(found[:2], found[2:])
+    assert found[0] == pytest.approx(x @ weight.T, abs=0.7)
+
+
 def test_graphs_share_one_copy_of_the_embeddings():
     export = model("random-v2").export("int8")
     places = [
