@@ -39,6 +39,7 @@ Least = Annotated[
 
 
 def compare(
+    context: typer.Context,
     inputs: options.Inputs,
     presets: Presets = None,
     sweep: Sweeps = None,
@@ -51,6 +52,7 @@ def compare(
     password: options.Password = None,
 ) -> None:
     """Show where presets differ on the same pages, and what each costs."""
+    options.start_helper(context)
     names: list[str | None] = [*presets] if presets else [None]
     configured = [
         options.configure(name, overrides, device=device, password=password) for name in names

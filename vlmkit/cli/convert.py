@@ -8,6 +8,7 @@ from vlmkit.cli import options
 
 
 def convert(
+    context: typer.Context,
     inputs: options.Inputs,
     preset: options.PresetName = None,
     output: options.Output = options.OUTPUT,
@@ -19,6 +20,7 @@ def convert(
 ) -> None:
     """Convert PDFs and images to Markdown, JSON and other formats. Run it again to resume."""
     started = time.perf_counter()
+    options.start_helper(context)
     chosen, settings = options.configure(preset, overrides, device=device, password=password)
 
     from vlmkit.cli.terminal import log

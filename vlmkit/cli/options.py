@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 if TYPE_CHECKING:
     from vlmkit.preset import Preset
@@ -37,6 +37,12 @@ Password = Annotated[
 
 OUTPUT = Path("vlmkit-output")
 FORMATS = "md,json"
+
+
+def start_helper(context: Context) -> None:
+    from vlmkit.jobs.helpers import Helpers
+
+    context.with_resource(Helpers.head_start())
 
 
 def configure(

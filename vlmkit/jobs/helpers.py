@@ -17,6 +17,7 @@ import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -40,10 +41,11 @@ class HelperDiedError(VlmkitError):
 class Helper:
     """A process that runs one function at a time, and ends when it is dropped."""
 
-    def __init__(self) -> None:
+    def __init__(self, *modules: str) -> None:
+        """It starts by importing these modules."""
         paths = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
         self._process = process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-m", __name__, *modules],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             pipesize=1 << 20,
@@ -89,6 +91,14 @@ class Helpers:
     def shared(cls) -> "Helpers":
         """Its processes end when the last user drops it."""
         return _by_process.setdefault(os.getpid(), cls())
+
+    @classmethod
+    @contextmanager
+    def head_start(cls) -> Iterator[None]:
+        """Have a helper import its libraries on a spare core, while the caller imports its own."""
+        helpers = cls.shared()
+        helpers._idle.append(Helper("vlmkit.jobs.tasks"))
+        yield
 
     @contextmanager
     def borrow(self) -> Iterator[Helper]:
@@ -175,6 +185,8 @@ def _serve() -> None:
         signal.signal(stop, signal.SIG_IGN)  # the parent decides what they mean
     requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library's prints must not mix with the replies
+    for module in sys.argv[1:]:
+        import_module(module)
     while requests.peek(1):
         function, arguments = pickle.load(requests)
         reply: tuple[Any, Exception | None]
