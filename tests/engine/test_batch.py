@@ -15,7 +15,7 @@ from PIL import Image
 import vlmkit
 from vlmkit.engine import batch
 from vlmkit.engine.batch import Engine, EvictedError
-from vlmkit.engine.device import GPU_TUNING, Device, HostMemory, choose_device
+from vlmkit.engine.device import CPU_TUNING, GPU_TUNING, Device, HostMemory, choose_device
 from vlmkit.engine.drafts.drafter import Drafter
 from vlmkit.engine.drafts.lexicon import Lexicon
 from vlmkit.engine.sequence import Request
@@ -205,6 +205,11 @@ def test_the_batch_is_sized_from_free_memory_unless_it_is_given(monkeypatch):
     row = 528 * 64 * 4 * 4  # positions, floats, bytes, and two layers' keys and values
     monkeypatch.setattr(Device, "free_memory", lambda self: 3 * row)
     assert [load("random", rows=rows)[1].batch_size for rows in (None, 5)] == [2, 5]
+
+    monkeypatch.setattr(Device, "free_memory", lambda self: 100 * row)
+    assert load("random", rows=None)[1].batch_size == 6
+    monkeypatch.setattr("vlmkit.engine.device.CPU_TUNING", replace(CPU_TUNING, cache_bytes=4 * row))
+    assert [load("random", rows=rows)[1].batch_size for rows in (None, 5)] == [4, 5]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems free pages when they like")

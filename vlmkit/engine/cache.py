@@ -27,8 +27,8 @@ class Cache:
 
     @property
     def fitting_rows(self) -> int:
-        row = self._row_bytes * len(self._names)
-        return max(1, int(MEMORY_SHARE * self._device.free_memory() / row))
+        room = min(MEMORY_SHARE * self._device.free_memory(), self._device.tuning.cache_bytes)
+        return max(1, int(room / (self._row_bytes * len(self._names))))
 
     def reserve(self, rows: int) -> None:
         """Start empty with this many rows, or raise MemoryError."""

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import math
 import mmap
 import sys
 from collections.abc import Sequence
@@ -34,6 +35,8 @@ class Tuning:
     """How the one generation loop is set for a kind of device."""
 
     batch_size: int
+    cache_bytes: float
+    """The most that a batch may need, were all its pages as long as they can be."""
     prefill_width: int
     """Prompt tokens a pass, which bounds how long a cancellation waits."""
     draft_odds: float
@@ -44,9 +47,16 @@ class Tuning:
     """Pages that the vision tower may see while the host works between the decoder's passes."""
 
 
-CPU_TUNING = Tuning(batch_size=4, prefill_width=256, draft_odds=0.3, bucketed=False, sees_ahead=0)
+CPU_TUNING = Tuning(
+    batch_size=6, cache_bytes=8e9, prefill_width=256, draft_odds=0.3, bucketed=False, sees_ahead=0
+)
 GPU_TUNING = Tuning(
-    batch_size=256, prefill_width=16384, draft_odds=0.15, bucketed=True, sees_ahead=8
+    batch_size=256,
+    cache_bytes=math.inf,
+    prefill_width=16384,
+    draft_odds=0.15,
+    bucketed=True,
+    sees_ahead=8,
 )
 
 
