@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from vlmkit.geometry import Box, Geometry
 from vlmkit.preset import Mode, Route
 
-PLANNER = 1
+PLANNER = 2
 """Raise this with any change to what is asked about a page's regions, so that it is asked anew."""
 
 Task = Literal["page", "layout", "text", "table", "formula", "recheck"]

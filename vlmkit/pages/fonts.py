@@ -10,6 +10,7 @@ import pypdfium2
 from pypdfium2 import raw
 
 from vlmkit.pages.layer import Format
+from vlmkit.pages.tex_fonts import maths_font
 
 _SUBSET = re.compile(r"^[A-Z]{6}\+")
 _BOLD = re.compile(
@@ -20,7 +21,7 @@ _ITALIC = re.compile(
     r"(?i:italic|oblique|kursiv|slant|^(?:cm|ec|sf|cs)(?:bx)?(?:ti|sl|ssi|bi)\d)"
     r"|(?:Ital?|It|Obli?)(?:MT)?$|[-,.]B?I(?:\+\w+)?$|^Lin(?:Libertine|Biolinum)\w?[BZ]?I$"
 )
-_MATHS = re.compile(r"(?i)math|symbol|dingbat|^(?:cm|lm|r?tx|r?px|mt)(?:mi|sy|bsy|ex)|^ms[ab]m")
+_SYMBOLS = re.compile(r"(?i)symbol|dingbat")
 _SERIAL = re.compile(r"(?:CIDFont\+)?[A-Za-z]{0,5}[-_]?\d\w*")
 _ITALIC_FLAG, _FORCE_BOLD_FLAG = 1 << 6, 1 << 18
 
@@ -53,7 +54,7 @@ def text_objects(page: pypdfium2.PdfPage) -> Iterator[Any]:
 
 def _face(name: str, font: Any) -> Format:
     # A variable is slanted by convention, not for emphasis. A Type 3 font has no name.
-    if not name or _MATHS.search(name):
+    if not name or maths_font(name) or _SYMBOLS.search(name):
         return Format()
     flags = max(raw.FPDFFont_GetFlags(font), 0)
     # Programs that rebuild a font may get its style bits wrong, so a telling name comes first.

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pypdfium2 import raw
 
 from vlmkit.pages.layer import UNKNOWN
+from vlmkit.pages.tex_fonts import extension_character, maths_font
 
 UNDRAWN = {raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP}
 _CODE_POINT = re.compile("[\ud800-\udbff][\udc00-\udfff]|.", re.DOTALL)
@@ -35,6 +36,8 @@ class Style:
     colour: tuple[int, ...]
     is_drawn: bool
     is_monospaced: bool
+    is_extension: bool
+    """Whether its font is TeX's for large operators and delimiters."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,10 @@ def read_characters(page: pypdfium2.PdfPage, unit: float, most: int) -> Characte
             continue
         if (address := ctypes.addressof(owner.contents)) not in known:
             known[address] = _describe(owner, handle, index, rotation, unit)
-        if text == "\xad" or (text == "\x02" and raw.FPDFText_IsHyphen(handle, index)):
+        is_extension = known[address].is_extension  # PDFium sees no error in the code 0
+        if is_extension and (text == "\0" or raw.FPDFText_HasUnicodeMapError(handle, index) == 1):
+            text = extension_character(ord(text))
+        elif text == "\xad" or (text == "\x02" and raw.FPDFText_IsHyphen(handle, index)):
             text = "-"
         elif (text == " " or not text.isprintable()) and unicodedata.category(text) != "Cf":
             text = UNKNOWN
@@ -131,7 +137,8 @@ def _describe(handle: Any, text_page: Any, index: int, rotation: int, unit: floa
     # The text of a scan is a little off level, and by another amount in each line.
     angle = (nearest if abs(angle - nearest) < 3 else round(angle)) % 360
     colours = tuple(channel.value for channel in colour)
-    return Style(handle, family, height, width, angle, colours, is_drawn, is_fixed)
+    is_extension = maths_font(family) == "extension"
+    return Style(handle, family, height, width, angle, colours, is_drawn, is_fixed, is_extension)
 
 
 def _size_type_3(styles: list[Style], boxes: Floats) -> None:

@@ -1,6 +1,7 @@
 """What a formula's LaTeX prints, and whether it is well formed."""
 
 import re
+import unicodedata
 from collections import Counter
 
 from latex2mathml.commands import FUNCTIONS, LIMIT
@@ -21,11 +22,12 @@ def printed_form(latex: str) -> str:
 def differs(written: str, printed: str, *, is_complete: bool = True) -> bool:
     """Whether two folded texts differ in a digit, or in more letters than notation explains.
 
-    No notation leaves out a Latin letter. Unless `printed` is complete, `written` may have more.
+    No notation leaves out a letter. Unless `printed` is complete, `written` may have more.
     """
-    one, other = (Counter(filter(str.isalnum, text)) for text in (written, printed))
+    texts = (unicodedata.normalize("NFD", text) for text in (written, printed))
+    one, other = (Counter(filter(str.isalnum, text)) for text in texts)
     changed = (other - one) + (one - other if is_complete else Counter())
-    is_wrong = any(map(str.isdigit, changed)) or any(map(str.isascii, other - one))
+    is_wrong = any(map(str.isdigit, changed)) or bool(other - one)
     return is_wrong or changed.total() > 1 + other.total() / 10
 
 

@@ -4,7 +4,7 @@ It works alike on a layout, whose elements are empty, and on the model's reading
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -37,6 +37,8 @@ from vlmkit.proof.lattice import find_lattice
 from vlmkit.proof.line_numbers import find_line_numbers
 from vlmkit.proof.lines import box_of, find_lines, find_paragraphs, usual_size
 from vlmkit.proof.marks import Gap, count_unexplained, find_inked_gaps, find_stamps, find_struck
+from vlmkit.proof.maths.finding import Formula
+from vlmkit.proof.maths.formulas import Formulas
 from vlmkit.proof.placing import place_words
 from vlmkit.proof.scan_witnesses import ScanWitnesses
 from vlmkit.proof.spelling import fold, letters
@@ -47,7 +49,6 @@ from vlmkit.proof.witnesses import Witnesses
 LEAST_INK = 2.5
 """In characters. Less is a bullet, a check box or the corner of a frame."""
 _MARKER = re.compile(r"[^\w\s]|o|\(?(?:\d{1,3}(?:\.\d+)*|[a-zA-Z]|[ivxIVX]{1,6})[.)]|\[\w{1,12}\]")
-_EQUATION_NUMBER = re.compile(r"\([\w.\-\u2013]{1,8}\)")
 
 
 class PageCheck:
@@ -73,6 +74,7 @@ class PageCheck:
         self.witnesses = (ScanWitnesses if self.is_scan else Witnesses)(
             unproven, self.typesetter, owners
         )
+        self.formulas = Formulas(graphics, self.witnesses, self.typesetter)
         self.cells: dict[Block, list[Cell]] = {}
         """The model's, for each table."""
         self.lattice = cache(self._find_lattice)
@@ -178,7 +180,9 @@ class PageCheck:
         for words in find_paragraphs(self._stamps):
             editor.add_stamp(self.typesetter.paragraph(words), box_of(words))
         editor.close()
-        return self._outcome([*self.witnesses.doubts, *self._doubts], self.witnesses.corrected)
+        return self._outcome(
+            [*self.witnesses.doubts, *self.formulas.doubts, *self._doubts], self.witnesses.corrected
+        )
 
     def report(self) -> tuple[TextCheck, list[Doubt]]:
         """Leave the document alone, and give each correction that it needs as a doubt."""
@@ -216,6 +220,12 @@ class PageCheck:
         yield self.leftovers
         yield from (self.text_words(block) for block in self.blocks if block.kind != "formula")
 
+    def inline_formulas(self, tables: Iterable[TiedTable]) -> list[Formula]:
+        prose = (b for b in self.blocks if b.kind == "text" and not isinstance(b.item, CodeItem))
+        groups = [*find_paragraphs(self.leftovers), *map(self.text_words, prose)]
+        groups += [cell.words for table in tables for cell in table.cells]
+        return self.formulas.inline(groups)
+
     def settle(self) -> dict[Block, TiedTable]:
         tables = self.tables()
         for block in self.blocks:
@@ -228,6 +238,8 @@ class PageCheck:
                     self.hear(cell.words, cell.runs, cell.place or block.boxes[0])
             elif block.kind == "text" and block.runs and block.words:
                 self.hear(self.text_words(block), block.runs, box_of(block.words))
+        self.witnesses.count_votes()
+        self.formulas.set_inline(self.inline_formulas(tables.values()))
         self.witnesses.settle(word for words in self.word_groups() for word in words)
         for gap in self.gaps:
             is_signed = (
@@ -291,19 +303,12 @@ class PageCheck:
         editor.set_cells(block.item, filled)
 
     def _check_formula(self, editor: Editor, block: Block) -> None:
-        """LaTeX stays the model's. Its digits and letters must be those in the box."""
         assert isinstance(block.item, TextItem)
         latex = "".join(run.text for run in block.runs)
-        printed = plain_text(self.typesetter.paragraph(block.words))
-        if not latex:
-            latex = printed
-            self._doubts += [Doubt(box, "formula", (printed,)) for box in block.boxes[:1]]
-        elif block.words:
-            for number in _equation_numbers(block.words):
-                if fold(number) not in spell(Run(latex, label=DocItemLabel.FORMULA)):
-                    latex += f" \\qquad {number}"
-            if not self.witnesses.fits([Run(latex, label=DocItemLabel.FORMULA)], block.words):
-                self._doubts.append(Doubt(box_of(block.words), "formula", (latex, printed)))
+        if block.words:
+            latex = self.formulas.display_latex(block.words, latex)
+        elif not latex:
+            self._doubts += [Doubt(box, "formula", ("",)) for box in block.boxes[:1]]
         block.item.text = block.item.orig = latex
         for prov in block.item.prov[:1]:
             prov.charspan = 0, len(latex)
@@ -334,11 +339,3 @@ def _share_a_column(one: Box, other: Box) -> bool:
 
 def _is_checkbox(block: Block) -> bool:
     return any(run.label in CHECKBOXES for run in block.runs)
-
-
-def _equation_numbers(words: Sequence[Word]) -> list[str]:
-    """Those at the end of a line, well apart from it."""
-    lines = [line.words for line in find_lines(words)]
-    ends = (w[-1] for w in lines if len(w) == 1 or w[-1].start - w[-2].end > w[-1].size)
-    right = max(word.end for word in words)
-    return [w.text for w in ends if _EQUATION_NUMBER.fullmatch(w.text) and right - w.end < w.size]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from vlmkit.geometry import Box
 from vlmkit.markup.runs import plain_text
-from vlmkit.pages.layer import Glyph, Word
+from vlmkit.pages.layer import Code, Glyph, Word
 from vlmkit.proof.alignment import Chunk
 from vlmkit.proof.doubts import Reason
 from vlmkit.proof.lines import find_lines
@@ -25,7 +25,7 @@ class ScanWitnesses(Witnesses):
     def is_sure(self, words: Iterable[Word]) -> bool:
         return all(word.glyphs[0].code not in self._unproven for word in words)
 
-    def _count_votes(self) -> None:
+    def prove(self, codes: Iterable[Code]) -> None:
         """Each glyph of a scan is its own, so agreement on one proves no other."""
 
     def _decide(self, chunk: Chunk, box: Box) -> None:

@@ -108,7 +108,8 @@ class Typesetter:
                 own = [*self.before[word], Run(" "), *own]
             if word in self.after and all(p.word is not word for p in pieces[index + 1 :][:1]):
                 own += self.after[word]
-            if has_space:
+            # TeX leaves white beside a fraction, which is no space before a comma.
+            if has_space and not (runs[-1].label.value == "formula" and own[0].text in ",.;"):
                 link = own[0].hyperlink if own[0].hyperlink == runs[-1].hyperlink else None
                 runs.append(Run(" ", runs[-1].styles & own[0].styles, hyperlink=link))
             runs += own

@@ -12,6 +12,7 @@ from rapidfuzz.distance import Indel
 from vlmkit.geometry import Box
 from vlmkit.markup.runs import Run, merged, plain_text
 from vlmkit.pages.layer import OCR_FONT, UNKNOWN, Code, Glyph, Word
+from vlmkit.pages.tex_fonts import maths_font
 from vlmkit.proof.alignment import Chunk, spell
 from vlmkit.proof.doubts import Doubt, Reason
 from vlmkit.proof.glyphs import Unproven
@@ -24,16 +25,15 @@ from vlmkit.proof.text import Typesetter
 EMPHASIS = frozenset({"bold", "italic", "underline"})
 LEAST_FONT_AGREEMENT = 0.5
 TRADE_MARKS = frozenset("\u2122\u2120\xa9\xae")
-_MATHS_FONT = re.compile(r"CM(MI|SY|EX|BSY)|MS[AB]M|Math|MT(MI|SY|EX)|[tp]x(mi|sy|ex)|EU[FS]M|rsfs")
+_PLAIN_SIGN = re.compile(r"[-+=<>\d\u2264\u2265]")
 _BEFORE_CLOSING = re.compile(r"^\s+(?=[.,;:!?)\]]|-\w)")
 _AFTER_OPENING = re.compile(r"(?<=[(\[\s])\s+$")
-_MATHS_LETTER = re.compile("[\U0001d400-\U0001d7ff\u210e]")
 
 
 def is_maths(word: Word) -> bool:
     """Whether it has a letter from a font for formulas. Bullets come from such fonts too."""
     glyphs = (glyph for glyph in word.glyphs if glyph.text.isalpha())
-    return any(_MATHS_FONT.search(str(g.code[0])) or _MATHS_LETTER.match(g.text) for g in glyphs)
+    return any(maths_font(str(glyph.code[0])) for glyph in glyphs)
 
 
 class Witnesses:
@@ -44,11 +44,18 @@ class Witnesses:
     ) -> None:
         """`owners` gives each word's block or row. No correction may move text out of one."""
         self.owners = dict(owners)
-        self._unproven, self._typesetter = dict(unproven), typesetter
+        self._unproven = {
+            code: seen
+            for code, seen in unproven.items()
+            if not is_named_symbol(code) or _PLAIN_SIGN.search(fold(seen))
+        }
+        self._typesetter = typesetter
         self._chunks: list[tuple[Chunk, Box]] = []
         self.inked: set[Word] = set()
         """Words beside ink that may be text, so that the model may add to them."""
         self.code: set[Word] = set()
+        self.decided: set[Word] = set()
+        """Words that a formula stands for."""
         self.disputed: list[Word] = []
         """Words that deserve a closer look."""
         self.closer: list[Chunk] = []
@@ -59,6 +66,17 @@ class Witnesses:
     def suspects(self, word: Word) -> list[Glyph]:
         """The unproven glyphs that could change a word's meaning."""
         return [g for g in word.glyphs if g.code in self._unproven and self._matters(g)]
+
+    def is_proven(self, glyph: Glyph) -> bool:
+        return glyph.code not in self._unproven
+
+    def seen(self, glyph: Glyph) -> str:
+        """What the OCR reader saw in place of an unproven glyph."""
+        return self._unproven.get(glyph.code, "")
+
+    def prove(self, codes: Iterable[Code]) -> None:
+        for code in codes:
+            self._unproven.pop(code, None)
 
     def is_sure(self, words: Iterable[Word]) -> bool:
         return not any(map(self.suspects, words))
@@ -79,11 +97,11 @@ class Witnesses:
 
     def settle(self, words: Iterable[Word]) -> None:
         """`words` are all that the document will spell out, whether the model read them or not."""
-        self._count_votes()
-        heard: set[Word] = set()
+        heard = set(self.decided)
         for chunk, box in self._chunks:
-            heard.update(chunk.words)
-            self._decide(chunk, box)
+            if self.decided.isdisjoint(chunk.words):
+                heard.update(chunk.words)
+                self._decide(chunk, box)
         for word in words:
             if word not in heard and self.suspects(word):
                 self._without_model([word])
@@ -105,7 +123,7 @@ class Witnesses:
                 doubts.append(Doubt(place, reason, (written, printed)))
         return doubts
 
-    def _count_votes(self) -> None:
+    def count_votes(self) -> None:
         """A code is proven by the model too, where that agrees with it more often than not."""
         votes: Counter[Code] = Counter()
         fonts: dict[str, list[bool]] = {}
@@ -124,10 +142,8 @@ class Witnesses:
         # The model misreads rare letters of a script that the OCR reader lacks. A wrong mapping
         # would disagree with it on most.
         sound = {f for f, own in fonts.items() if sum(own) > LEAST_FONT_AGREEMENT * len(own) >= 5}
-        for code in list(self._unproven):
-            is_vouched = code[0] in sound and is_foreign(str(code[1]))
-            if votes[code] > 0 or is_vouched:
-                del self._unproven[code]
+        vouched = [code for code in self._unproven if code[0] in sound and is_foreign(str(code[1]))]
+        self.prove([*vouched, *+votes])
 
     def _decide(self, chunk: Chunk, box: Box) -> None:
         words = chunk.words
@@ -211,14 +227,14 @@ class Witnesses:
             if text != word.text:
                 self._typesetter.replaced[word] = [Run(text)] if text else []
             seen = self._as_seen(word)
-            if UNKNOWN in word.text and _MATHS_FONT.search(word.font):
+            if UNKNOWN in word.text and maths_font(word.font):
                 self._doubt([word], "formula", text, written)  # such as a tall bracket or a root
             elif letters(text + seen) or figures(text + seen):
                 reason: Reason = "figure" if figures(seen) != figures(word.text) else "word"
                 self._doubt([word], reason, text, seen, written)
 
     def _as_seen(self, word: Word) -> str:
-        return "".join(self._unproven.get(glyph.code) or glyph.text for glyph in word.glyphs)
+        return "".join(self.seen(glyph) or glyph.text for glyph in word.glyphs)
 
     def _take(self, chunk: Chunk) -> None:
         replaced = self._typesetter.replaced
@@ -238,6 +254,16 @@ class Witnesses:
         self.doubts.append(
             Doubt(box_of(words), reason, (*dict.fromkeys([first, *filter(None, others)]),))
         )
+
+
+def is_named_symbol(code: Code) -> bool:
+    """Whether a font for formulas maps a glyph beyond Latin-1, which a missing mapping never does.
+
+    Both readers often mistake such symbols, so one stands unless a digit or a sign is seen there.
+    """
+    font, text = maths_font(str(code[0])), str(code[1])
+    is_beyond = max(text) > "\xff" or (font == "symbols" and text in "\xb1\xb7\xd7\xf7")
+    return font not in (None, "extension") and is_beyond and text != UNKNOWN
 
 
 def _closed_up(runs: list[Run]) -> list[Run]:

@@ -29,11 +29,12 @@ from vlmkit.proof.lines import (
     to_page,
     usual_size,
 )
+from vlmkit.proof.maths.finding import Formula
 from vlmkit.proof.page import PageCheck
 from vlmkit.proof.spelling import fold
 from vlmkit.proof.tables import Cell
 from vlmkit.proof.text import in_reading_order, read_lines
-from vlmkit.proof.witnesses import is_foreign, is_maths
+from vlmkit.proof.witnesses import is_foreign
 from vlmkit.raw import Answer, Task
 from vlmkit.regions.views import PADDING, View, cropped, sheets
 
@@ -41,6 +42,7 @@ CROP_SCALE = 1.2
 """Times the preset's scale. On a whole page, the model sees print at about this size."""
 CLOSER = 1.4
 USUAL_SIZE = 10.0
+MARGIN = 1.5
 SAMPLE_LETTERS = 60
 NEIGHBOURS = 2
 """Words on each side that give the model the sense of a line, and place its answer."""
@@ -53,10 +55,13 @@ def crop_views(check: PageCheck, page: Geometry, preset: Preset, tile: int) -> l
     pictures = {b: check.labels_in(b) for b in check.blocks if b.kind == "picture"}
     labels = {label for own in pictures.values() for label in own}
     groups = find_paragraphs(check.leftovers)
+    in_formulas = {word for formula in layer_formulas(check) for word in formula.words}
     for block in (block for block in check.blocks if block.boxes and block not in labels):
         # On a scan the model must read each figure, which takes the fewest tiles in the table.
         if not check.is_scan and (lattice := check.lattice(block)):
             groups += [*(cell.words for cell in lattice.cells), *find_paragraphs(lattice.outside)]
+            continue
+        if block.kind == "formula" and block.words and not check.is_scan:
             continue
         task: Task = "text" if block.kind == "picture" else block.kind
         if task != "text" or pictures.get(block) or _is_read_whole(block, check):
@@ -77,10 +82,42 @@ def crop_views(check: PageCheck, page: Geometry, preset: Preset, tile: int) -> l
             groups.append(check.text_words(block))
 
     samples = Counter[str]()
-    is_wanted = partial(_is_wanted, check=check, samples=samples)
+    is_wanted = partial(_is_wanted, check=check, samples=samples, skipped=in_formulas)
     scale = _scale_for(check.size, preset)
     rows = _wanted_rows(groups, is_wanted, check, page, (tile - 2 * PADDING) / scale)
+    views += formula_views(check, page, preset, tile, is_first=True)
     return [*views, *sheets("text", prompts.text, rows, page, scale, tile, is_packed=check.is_scan)]
+
+
+def layer_formulas(check: PageCheck) -> list[Formula]:
+    """Those that a text layer spells, outside the tables that the model reads."""
+    if check.is_scan:
+        return []
+    shown = (block.words for block in check.blocks if block.kind == "formula" and block.words)
+    inline = check.inline_formulas(filter(None, map(check.lattice, check.blocks)))
+    return [*map(check.formulas.display, shown), *inline]
+
+
+def formula_views(
+    check: PageCheck, page: Geometry, preset: Preset, tile: int, *, is_first: bool
+) -> list[View]:
+    """Symbols are first confirmed on a shared sheet. A formula that the model must read is alone."""
+    assert preset.region_prompts
+    prompt, scale = preset.region_prompts.formula, _scale_for(check.size, preset)
+    formulas = [own for own in layer_formulas(check) if own not in check.formulas.written]
+    views, rows = [], []
+    formulas = [own for own in formulas if not check.formulas.is_settled(own)]
+    for formula in check.formulas.samples(formulas) if is_first else formulas:
+        boxes = [box.grown(MARGIN) for box in formula.boxes]
+        fits = all(max(box.size) * scale < tile - PADDING for box in boxes)
+        if is_first and formula.latex and fits:
+            rows += [(box, formula.latex) for box in boxes]
+        elif boxes[1:]:
+            own = [(box, "") for box in boxes]
+            views += sheets("formula", prompt, own, page, scale, tile, is_packed=True)
+        else:
+            views.append(cropped("formula", prompt, boxes[0], page, scale, tile, formula.latex))
+    return [*views, *sheets("formula", prompt, rows, page, scale, tile, is_packed=False)]
 
 
 def recheck_views(check: PageCheck, page: Geometry, preset: Preset, tile: int) -> list[View]:
@@ -114,27 +151,30 @@ def _wanted_rows(
 
 
 def _extent(block: Block) -> Box:
-    return Box.around([*block.boxes, *(word.box for word in block.words)]).grown(1.5)
+    return Box.around([*block.boxes, *(word.box for word in block.words)]).grown(MARGIN)
 
 
 def _is_read_whole(block: Block, check: PageCheck) -> bool:
     """Whether a paragraph has too little sure text to place a few corrections by."""
     if block.kind != "text":
         return False
-    words = check.text_words(block)
+    maths = {word for own in check.formulas.inline([check.text_words(block)]) for word in own.words}
+    words = [word for word in check.text_words(block) if word not in maths]
     suspects = [glyph for word in words for glyph in check.witnesses.suspects(word)]
     wrong = sum(not is_foreign(glyph.text) for glyph in suspects)
     return block in check.drawn or wrong > max(0.3 * sum(len(word.glyphs) for word in words), 5)
 
 
-def _is_wanted(word: Word, check: PageCheck, samples: Counter[str]) -> bool:
+def _is_wanted(word: Word, check: PageCheck, samples: Counter[str], skipped: set[Word]) -> bool:
     """Of a script that the OCR reader lacks, a sample of each font's letters is enough."""
+    if word in skipped:
+        return False
     suspects = check.witnesses.suspects(word)
     if suspects and not check.is_scan and all(is_foreign(glyph.text) for glyph in suspects):
         is_sampled = samples[word.font] >= SAMPLE_LETTERS
         samples[word.font] += len(suspects)
         suspects = [] if is_sampled else suspects
-    return bool(suspects) or is_maths(word) or word in check.witnesses.inked
+    return bool(suspects) or word in check.witnesses.inked
 
 
 def _draft(words: Sequence[Word]) -> str:
@@ -155,20 +195,9 @@ def _draft(words: Sequence[Word]) -> str:
 def _rows(
     line: Line, wanted: list[bool], check: PageCheck, widest: float
 ) -> Iterator[tuple[Box, str]]:
-    """The stretches of a line that hold maths, unproven words or other ink."""
-    words = line.words
-    if not any(wanted):
-        return
-    # A formula's digits and signs come from ordinary fonts, so it reaches to the next real word.
-    is_prose = [len(w.text) > 2 and w.text[:3].isalpha() and not is_maths(w) for w in words]
-    shown = set()
-    for index in (index for index, is_wanted in enumerate(wanted) if is_wanted):
-        for step in (-1, 1):
-            place, left = index, 1 if check.is_scan else NEIGHBOURS
-            while 0 <= place < len(words) and left >= 0:
-                shown.add(place)
-                left -= place == index or is_prose[place] or not is_maths(words[index])
-                place += step
+    """The stretches of a line that hold unproven words or other ink."""
+    words, reach = line.words, 1 if check.is_scan else NEIGHBOURS
+    shown = {n for n in range(len(words)) if any(wanted[max(n - reach, 0) : n + reach + 1])}
     stretches: list[list[Word]] = []
     for index in sorted(shown):
         if index - 1 not in shown:
@@ -179,13 +208,6 @@ def _rows(
             count = (
                 sum(word.end - stretch[0].start < widest - 2 * line.size for word in stretch) or 1
             )
-            if count < len(stretch):
-                breaks = (
-                    n
-                    for n in range(count, count // 2, -1)
-                    if is_prose[words.index(stretch[n])] or is_prose[words.index(stretch[n - 1])]
-                )
-                count = next(breaks, count)
             row, stretch = stretch[:count], stretch[count:]
             ink = [gap.box for gap in check.gaps if gap.after in row]
             band = Box(
@@ -207,6 +229,8 @@ def take_answers(check: PageCheck, answers: Sequence[Answer], preset: Preset, pa
     again = dict(free)
     for answer in answers:
         document = parse_page(answer.text, preset, page_no, answer.geometry).document
+        if answer.task == "formula" and _hear_formulas(check, answer, document):
+            continue
         own = [
             block
             for block in blocks
@@ -221,8 +245,8 @@ def take_answers(check: PageCheck, answers: Sequence[Answer], preset: Preset, pa
         elif block.kind == "table":
             check.cells[block] = _cells(document)
         elif block.kind == "formula":
-            latex = [item.text for item in document.texts if isinstance(item, FormulaItem)]
-            block.runs = [Run(" \\\\ ".join(latex), label=DocItemLabel.FORMULA)] * bool(latex)
+            latex = _latex(document)
+            block.runs = [Run(latex, label=DocItemLabel.FORMULA)] * bool(latex)
         elif block.kind == "picture":
             check.drawn -= set(check.labels_in(block))
             known = fold("".join(word.text for word in block.words))
@@ -230,6 +254,24 @@ def take_answers(check: PageCheck, answers: Sequence[Answer], preset: Preset, pa
             check.picture_texts[block] = [(t.runs, next(iter(t.boxes), None)) for t in texts]
         else:
             block.runs = _runs(document)
+
+
+def _hear_formulas(check: PageCheck, answer: Answer, document: DoclingDocument) -> bool:
+    """Whether the answer is about formulas of the text layer."""
+    shown = {
+        formula: parts
+        for formula in layer_formulas(check)
+        if (parts := {box.grown(MARGIN) for box in formula.boxes} & set(answer.parts))
+    }
+    check.formulas.confirm([*shown], " ".join(run.text for run in _runs(document)))
+    for formula, parts in shown.items():
+        if len(parts) == len(answer.parts):
+            check.formulas.written[formula] = _latex(document) if answer.is_whole else ""
+    return bool(shown)
+
+
+def _latex(document: DoclingDocument) -> str:
+    return " \\\\ ".join(item.text for item in document.texts if isinstance(item, FormulaItem))
 
 
 def _hear_sheet(check: PageCheck, answer: Answer, runs: list[Run], free: dict[Word, None]) -> None:

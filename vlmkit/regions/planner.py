@@ -5,6 +5,7 @@ On a scan, the words that the two readers dispute get a closer look after that.
 A page that these cannot settle is read whole.
 """
 
+import math
 from collections.abc import Callable
 
 from vlmkit.pages.layer import TextLayer
@@ -13,11 +14,11 @@ from vlmkit.proof.glyphs import Unproven
 from vlmkit.raw import RawPage
 from vlmkit.regions.assembly import assemble, latest_layout
 from vlmkit.regions.contradictions import find_contradiction
-from vlmkit.regions.crops import crop_views, recheck_views
+from vlmkit.regions.crops import crop_views, formula_views, recheck_views
 from vlmkit.regions.views import View
 
-MOST_TEXT_CROPS = 8
-"""With more than this, the whole page is about as quick."""
+MOST_TILES = 12
+"""With more than this for text and formulas, the whole page is about as quick."""
 
 
 def next_views(
@@ -42,11 +43,12 @@ def next_views(
         is_whole = all(answer.is_whole for answer in raw.answers if answer.task != "layout")
         if not (is_whole and all(table.is_sound for table in check.tables().values())):
             return None
-        if not raw.scan:
-            return []
-        check.settle()
-        if not check.witnesses.share_a_script():
-            return None
-        views = recheck_views(check, raw.geometry, preset, tile)
-    texts = sum(view.task in ("text", "recheck") for view in views)
-    return None if texts > MOST_TEXT_CROPS * len(layout) else views
+        if raw.scan:
+            check.settle()
+            if not check.witnesses.share_a_script():
+                return None
+            views = recheck_views(check, raw.geometry, preset, tile)
+        else:
+            views = formula_views(check, raw.geometry, preset, tile, is_first=False)
+    pixels = sum(math.prod(view.geometry.image_size) for view in views if view.task != "table")
+    return None if pixels > MOST_TILES * tile**2 * len(layout) else views
