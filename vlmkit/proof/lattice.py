@@ -174,7 +174,12 @@ class _Lattice:
         if any(self._runs_across_rows(span, band[span]) for span in broken):
             raise _AmbiguousError
         breaks = [{round(line.baseline) for line in lines[span]} for span in broken]
-        return any(len(one & other) > 1 for one, other in combinations(breaks, 2))
+        # Two figures, one above the other, are no wrapped text.
+        stacked = (own for own in lines.values() if own[1:] and all(map(_is_figure, own)))
+        is_even = len({len(own) for own in lines.values()}) == 1 < len(lines)
+        return (is_even and any(stacked)) or any(
+            len(one & other) > 1 for one, other in combinations(breaks, 2)
+        )
 
     def _runs_across_rows(self, span: _Span, words: list[Word]) -> bool:
         """Whether a tall cell has a line in each row, as when only its column lacks the rules."""
@@ -213,7 +218,7 @@ class _Lattice:
         is_headed = lines[0].baseline - top < 1.2 * self._size
         rows = range(is_headed, len(lines))
         has_figures = sum(len(lines[n].words) > len(labels[n].words) for n in rows) > len(rows) / 2
-        return len(lines) >= LEAST_LINES and has_figures and all(map(is_row, rows))
+        return len(rows) > 1 and has_figures and all(map(is_row, rows))
 
     def table(self) -> TiedTable:
         cells, ys, xs = self._cells(), list(self._ys), list(self._xs)
@@ -279,6 +284,10 @@ def _around(places: Sequence[tuple[int, int]]) -> _Span:
 
 def _places(span: _Span) -> set[tuple[int, int]]:
     return set(product(range(span.top, span.bottom), range(span.left, span.right)))
+
+
+def _is_figure(line: Line) -> bool:
+    return all(map(is_number, line.words))
 
 
 def _has_gutter(lines: list[Line]) -> bool:

@@ -94,7 +94,7 @@ def _level_lines(words: Sequence[Word]) -> list[Line]:
     lines: list[Line] = []
     others: list[Word] = []
     for word in sorted(words, key=lambda word: word.baseline):
-        if word.size < SMALLER * size or _hangs(word) or is_drop_cap(word, size):
+        if word.size < SMALLER * size or hangs(word) or is_drop_cap(word, size):
             others.append(word)
         elif lines and word.baseline - lines[-1].baseline < 0.5 * min(word.size, lines[-1].size):
             lines[-1].words.append(word)
@@ -110,7 +110,7 @@ def _level_lines(words: Sequence[Word]) -> list[Line]:
     for word in others:
         level = to_level(word.box, word.angle)
         # Of a tall glyph, the place where a letter of the line would have its baseline.
-        place = level.centre[1] + 0.3 * size if _hangs(word) else word.baseline
+        place = level.centre[1] + 0.3 * size if hangs(word) else word.baseline
         place = level.top + 0.7 * size if is_drop_cap(word, size) else place
         line = min(lines, key=lambda line: abs(place - line.baseline + 0.15 * line.size))
         is_near = -0.7 < (place - line.baseline) / line.size < 0.45
@@ -121,7 +121,7 @@ def _level_lines(words: Sequence[Word]) -> list[Line]:
     return sorted(lines, key=lambda line: line.baseline)
 
 
-def _hangs(word: Word) -> bool:
+def hangs(word: Word) -> bool:
     """Large operators and brackets hang from their baseline."""
     return not word.angle and word.box.bottom - word.baseline > 0.6 * word.size
 

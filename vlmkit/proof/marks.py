@@ -11,12 +11,10 @@ from vlmkit.geometry import Box
 from vlmkit.pages.graphics import LEAST_STEP, Graphics
 from vlmkit.pages.layer import Word
 from vlmkit.proof.line_numbers import find_line_numbers
-from vlmkit.proof.lines import Line, box_of, find_segments, to_page, usual_size
+from vlmkit.proof.lines import Line, box_of, find_segments, hangs, to_page, usual_size
 
 RULE = 1.7
 """In ems. A straight stroke of this length is no part of a character."""
-ROOT = "\u221a"
-"""Its bar starts at the height where a stroke through it would."""
 LEAST_MARK = 0.035
 """The area of a minus sign's edges, in square ems."""
 
@@ -68,7 +66,7 @@ def find_struck(lines: Sequence[Line], graphics: Graphics) -> Iterator[Word]:
     for line in lines:
         if not np.ptp(graphics.pixels(line.box), axis=None if line.box.area else ()).any():
             continue
-        for word in (word for word in line.words if word.angle % 90 == 0 and word.text != ROOT):
+        for word in (word for word in line.words if word.angle % 90 == 0 and not hangs(word)):
             size = word.size
             band = Box(
                 word.start, word.baseline - 0.6 * size, word.end, word.baseline - 0.03 * size

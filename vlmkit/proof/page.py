@@ -42,6 +42,7 @@ from vlmkit.proof.maths.formulas import Formulas
 from vlmkit.proof.placing import place_words
 from vlmkit.proof.scan_witnesses import ScanWitnesses
 from vlmkit.proof.spelling import fold, letters
+from vlmkit.proof.table_columns import mend_columns
 from vlmkit.proof.tables import Cell, TiedTable, tie_table
 from vlmkit.proof.text import Typesetter, in_reading_order
 from vlmkit.proof.witnesses import Witnesses
@@ -211,6 +212,7 @@ class PageCheck:
     def tables(self) -> dict[Block, TiedTable]:
         """The model's grid where it fits the words, or else the one that the page itself gives."""
         tied = {b: tie_table(cells, b.words) for b, cells in self.cells.items() if b.words}
+        tied = {block: mend_columns(table) for block, table in tied.items()}
         for table in tied.values():
             mend_header(table.cells, self.graphics)
         return {b: own if own.is_settled else self.lattice(b) or own for b, own in tied.items()}

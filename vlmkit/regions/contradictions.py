@@ -13,7 +13,7 @@ MOST_LEFT_OVER, MOST_LEFT_OVER_SHARE = 12, 0.04
 LEAST_UNREAD = 2
 """Patches of text. The classifier takes a lone one of a drawing for text now and then."""
 LEAST_ROWS = 4
-"""Lines that have figures in columns are a table from this many on."""
+"""Lines that have figures in columns are a table from this many on, or two with two columns."""
 
 
 def find_contradiction(check: PageCheck) -> str | None:
@@ -49,7 +49,8 @@ def _has_columns_of_figures(words: list[Word]) -> bool:
                 edges.update(
                     [("start", round(cell[0].start / 4)), ("end", round(cell[-1].end / 4))]
                 )
-    return max(edges.values(), default=0) >= LEAST_ROWS
+    columns = Counter(side for (side, _), count in edges.items() if count > 1)
+    return max(edges.values(), default=0) >= LEAST_ROWS or max(columns.values(), default=0) > 1
 
 
 def _has_gutter(words: list[Word]) -> bool:

@@ -163,15 +163,16 @@ def _is_maths(atoms: list[Atom], prose_font: str) -> bool:
     """Fonts that go with Times have no Latin letters, so there the signs and scripts must tell."""
     if any(atom.kind in ("variable", "compound", "large", "radical") for atom in atoms):
         return len(atoms) > 1 or atoms[0].text.isalpha() or atoms[0].kind == "compound"
+    if len(atoms) > 1 and any(atom.text.isalpha() and maths_font(atom.font) for atom in atoms):
+        return True
     fonts = {atom.font for atom in atoms if atom.kind == "italic"} - {prose_font}
     if not fonts:
         return any(atom.kind == "unknown" for atom in atoms) and any(
             atom.kind in ("operator", "upright") and len(atom.text) == 1 for atom in atoms
         )
-    signs = (atom for atom in atoms if atom.kind in ("operator", "unknown", "punctuation"))
     return any(
         maths_font(a.font) or (a.kind == "operator" and a.font not in {prose_font, *fonts})
-        for a in signs
+        for a in atoms
     ) or any(
         base.kind == "italic" and len(base.text) == 1 and script.size < SMALLER * base.size
         for base, script in pairwise(atoms)
