@@ -91,8 +91,17 @@ class _Lattice:
         ys, xs = list(self._ys), list(self._xs)
         places = list(product(range(len(ys) - 1), range(len(xs) - 1)))
         merged = {place: [place] for place in places}
+        standing: dict[tuple[int, int], list[Word]] = defaultdict(list)
+        for word in self._words:
+            x, y = self._boxes[word].centre
+            standing[bisect(ys, y) - 1, bisect(xs, x) - 1].append(word)
         for row, column in places:
             above, before = self._ys[ys[row]], self._xs[xs[column]]
+            # A shaded row hides the rules, and its cells still stand well apart.
+            ends = [word.end for word in standing.get((row, column - 1), ())]
+            starts = [word.start for word in standing.get((row, column), ())]
+            if ends and starts and min(starts) - max(ends) > GUTTER * self._size:
+                before = None
             open_sides = [
                 ((row - 1, column), above and not above.covers(xs[column], xs[column + 1])),
                 ((row, column - 1), before and not before.covers(ys[row], ys[row + 1])),
@@ -103,9 +112,8 @@ class _Lattice:
                     merged[other] += own
                     merged |= dict.fromkeys(own, merged[other])
         held: dict[tuple[int, int], list[Word]] = defaultdict(list)
-        for word in self._words:
-            x, y = self._boxes[word].centre
-            held[merged[bisect(ys, y) - 1, bisect(xs, x) - 1][0]].append(word)
+        for place, words in standing.items():
+            held[merged[place][0]] += words
         cells = {}
         for place, words in held.items():
             free = set(merged[place])

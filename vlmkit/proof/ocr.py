@@ -30,6 +30,8 @@ class Letter(NamedTuple):
     frame: int
     text: str
     probability: float
+    space: float
+    """The probability of a space before it."""
 
 
 def load_model(name: str) -> "ort.InferenceSession":
@@ -89,13 +91,15 @@ class Recognizer:
         return map(self.decode, self.read(images))
 
     def decode(self, frames: Probabilities) -> list[Letter]:
-        """The likeliest characters, without the repeats and blanks of CTC."""
-        columns = frames.argmax(axis=1)
-        best, letters = frames[np.arange(len(frames)), columns].tolist(), []
+        """The likeliest characters, without spaces or the repeats and blanks of CTC."""
+        columns, spaces = frames.argmax(axis=1), frames[:, -1].tolist()
+        best = frames[np.arange(len(frames)), columns].tolist()
+        letters: list[Letter] = []
         for column, group in groupby(range(len(frames)), columns.tolist().__getitem__):
-            if column:
+            if text := self.characters[column].strip():
                 own = list(group)
-                letters.append(Letter(own[0], self.characters[column], max(best[n] for n in own)))
+                space = max(spaces[letters[-1].frame : own[0] + 1]) if letters else 0
+                letters.append(Letter(own[0], text, max(best[n] for n in own), space))
         return letters
 
 

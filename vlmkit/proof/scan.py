@@ -18,6 +18,7 @@ from vlmkit.proof.detection import detect_lines
 from vlmkit.proof.glyphs import Unproven
 from vlmkit.proof.lines import to_level
 from vlmkit.proof.ocr import FRAME, HEIGHT, Letter, as_line, recognizer
+from vlmkit.proof.spacing import Gap, find_spaces
 from vlmkit.proof.spelling import fold
 from vlmkit.raw import Scan, ScanWord
 
@@ -31,8 +32,6 @@ LONG_WORD = 12
 MOST_UNKNOWN = 0.1
 CAPITAL, SMALL, DESCENDER = 0.71, 0.5, 0.21
 """Usual heights, in ems."""
-WORD_GAP = 0.5
-"""In ems. White of this width parts two words even where the reader wrote no space."""
 _IDEOGRAPH = re.compile(f"[{UNSPACED}]")
 _SHORT = re.compile(r"[acegmnopqrsuvwxyz\W_]*")
 _LOW = re.compile(r"[gjpqyQ()\[\]{}|@_]")
@@ -79,29 +78,17 @@ def _words(
     above, below = (0.82, 0.1) if _IDEOGRAPH.search(text) else (above, below)
     size = max((last - first) / (above + below), 0.4 * crop.height)
     baseline = (first + last + (above - below) * size) / 2
-    columns = np.flatnonzero(ink[first:last].any(axis=0))
-    gaps = [(a + 1, b) for a, b in pairwise(columns.tolist()) if b - a > 1]
-
-    groups: list[list[Letter]] = [[]]
-    cuts, has_space = [0.0], False
-    for letter in letters:
-        if letter.text.isspace():
-            has_space = True
-            continue
-        if groups[-1]:
-            start, end = (groups[-1][-1].frame + 0.5) * step, (letter.frame + 0.5) * step
-            between = (gap for gap in gaps if start < (gap[0] + gap[1]) / 2 < end)
-            low, high = max(
-                between, key=lambda gap: gap[1] - gap[0], default=((start + end) / 2,) * 2
-            )
-            # A one, a point and a full-width comma have white of their own on each side.
-            # An underscore lies below the rows that are searched for ink.
-            is_narrow = re.search(f"[1.,_{UNSPACED}]", groups[-1][-1].text + letter.text)
-            if has_space or high - low > WORD_GAP * size * (2 if is_narrow else 1):
-                groups.append([])
-                cuts.append((low + high) / 2)
+    # In a line without descenders, an underscore lies apart from the letters.
+    columns = np.flatnonzero(ink[first : last + round(DESCENDER * size) * ("_" in text)].any(axis=0))
+    white = [(a + 1, b) for a, b in pairwise(columns.tolist()) if b - a > 1]
+    places = pairwise((letter.frame + 0.5) * step for letter in letters)
+    gaps = [_widest(white, start, end) for start, end in places]
+    groups, cuts = [letters[:1]], [0.0]
+    for letter, gap, is_space in zip(letters[1:], gaps, find_spaces(letters, gaps, size), strict=True):
+        if is_space:
+            groups.append([])
+            cuts.append(sum(gap) / 2)
         groups[-1].append(letter)
-        has_space = False
     for own, start, end in zip(groups, cuts, [*cuts[1:], crop.width], strict=True):
         inked = columns[(columns >= start) & (columns < end)]
         start, end = (inked[0], inked[-1] + 1) if inked.size else (start, end)
@@ -112,6 +99,12 @@ def _words(
         is_dash = len(text) == 1 and end - start > 2.5 * (last - first)
         if text:
             yield ScanWord("-" if is_dash else text, box, top + baseline, size, sureness)
+
+
+def _widest(white: list[tuple[int, int]], start: float, end: float) -> Gap:
+    """Between two letters. Where they touch, it has no width."""
+    between = (gap for gap in white if start < (gap[0] + gap[1]) / 2 < end)
+    return max(between, key=lambda gap: gap[1] - gap[0], default=((start + end) / 2,) * 2)
 
 
 def _ink(grey: NDArray[np.uint8]) -> Mask:
@@ -126,7 +119,8 @@ def _ink(grey: NDArray[np.uint8]) -> Mask:
 
 def _own_rows(ink: Mask) -> tuple[int, int]:
     """The unbroken rows of ink that weigh the most. Others belong to the lines above and below."""
-    weights = ink.sum(axis=1)
+    # The detector centres its box on the line, so a rule near the edge counts for little.
+    weights = ink.sum(axis=1) * np.hanning(len(ink) + 2)[1:-1] ** 2
     rows = np.flatnonzero(weights)
     if not rows.size:
         return 0, len(ink)

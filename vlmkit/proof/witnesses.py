@@ -131,7 +131,7 @@ class Witnesses:
             for word in chunk.words:
                 for glyph in (g for g in word.glyphs if g.code in self._unproven):
                     agrees = chunk.agrees or (
-                        not glyph.text.isascii()
+                        (len(glyph.text) > 1 or not glyph.text.isascii())
                         and Indel.normalized_similarity(chunk.printed, chunk.written) > 0.6
                         and chunk.written.count(fold(glyph.text))
                         >= chunk.printed.count(fold(glyph.text))

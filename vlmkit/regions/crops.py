@@ -66,7 +66,7 @@ def crop_views(check: PageCheck, page: Geometry, preset: Preset, tile: int) -> l
         task: Task = "text" if block.kind == "picture" else block.kind
         if task != "text" or pictures.get(block) or _is_read_whole(block, check):
             box = _extent(block).within(Box(0, 0, *page.page_size))
-            text = "" if block.kind == "picture" else _draft(block.words)
+            text = "" if block.kind == "picture" else _draft(block.words, check)
             size = usual_size(block.words) if block.words else check.size
             if check.is_scan and task == "formula":
                 size = min(size, check.size)  # the OCR reader takes tall brackets for large print
@@ -158,6 +158,8 @@ def _is_read_whole(block: Block, check: PageCheck) -> bool:
     """Whether a paragraph has too little sure text to place a few corrections by."""
     if block.kind != "text":
         return False
+    if check.is_scan:  # each word is its own proof, so the sheet does for any number of them
+        return block in check.drawn
     maths = {word for own in check.formulas.inline([check.text_words(block)]) for word in own.words}
     words = [word for word in check.text_words(block) if word not in maths]
     suspects = [glyph for word in words for glyph in check.witnesses.suspects(word)]
@@ -177,8 +179,10 @@ def _is_wanted(word: Word, check: PageCheck, samples: Counter[str], skipped: set
     return bool(suspects) or word in check.witnesses.inked
 
 
-def _draft(words: Sequence[Word]) -> str:
+def _draft(words: Sequence[Word], check: PageCheck) -> str:
     """In the file's order, which in a table is mostly that of its cells."""
+    if check.is_scan:
+        words = [word for line in find_lines(words) for word in line.words]
     lines: list[list[str]] = []
     for last, word in zip([None, *words], words, strict=False):
         if (
