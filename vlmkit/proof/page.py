@@ -243,7 +243,7 @@ class PageCheck:
         self.witnesses.count_votes()
         self.formulas.set_inline(self.inline_formulas(tables.values()))
         self.witnesses.settle(word for words in self.word_groups() for word in words)
-        for gap in self.gaps:
+        for gap in () if self.is_scan else self.gaps:  # on a scan, both readers have seen the ink
             is_signed = (
                 gap.after in self.typesetter.replaced or gap.before in self.typesetter.replaced
             )

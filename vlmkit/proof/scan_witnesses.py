@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
 
 from vlmkit.geometry import Box
-from vlmkit.markup.runs import plain_text
+from vlmkit.markup.runs import Run, plain_text
 from vlmkit.pages.layer import Code, Glyph, Word
 from vlmkit.proof.alignment import Chunk
 from vlmkit.proof.doubts import Reason
@@ -12,6 +14,8 @@ from vlmkit.proof.lines import find_lines
 from vlmkit.proof.spelling import figures, is_figure, is_subsequence, letters
 from vlmkit.proof.witnesses import Witnesses, printed_text
 
+_LOOK_ALIKES = ("1l", "1i", "0o")
+_LETTERS = re.compile(r"(?<![\da-z])[a-z]{3,}(?![\da-z])")
 _GREEK = re.compile("[\u0370-\u03ff]")
 
 
@@ -38,13 +42,21 @@ class ScanWitnesses(Witnesses):
                 self._without_model(words)
         elif self._is_split(words) or not chunk.written:
             self._without_model(words)
-        elif _is_same(chunk) or self._adds_ink(chunk):
-            # The model knows raised text, case and spaces better, but not a hyphen at a line's end.
+        elif _is_same(chunk) or self._adds_ink(chunk) or _mends_look_alikes(chunk):
+            # The model knows raised text and case better, but not a hyphen at a line's end.
             is_alike = written == printed_text(words) and all(run.is_plain for run in chunk.runs)
             if not (is_alike or any(word.text.endswith("-") for word in words[:-1])):
                 self._take(chunk)
         else:
             self._settle_dispute(chunk, written)
+
+    def _take(self, chunk: Chunk) -> None:
+        """With the page's own spaces, since the model saw its words out of their lines."""
+        written, sizes = "".join(plain_text(chunk.runs).split()), [len(w.text) for w in chunk.words]
+        if all(run.is_plain for run in chunk.runs) and len(written) == sum(sizes):
+            parts = (written[start:end] for start, end in pairwise(accumulate(sizes, initial=0)))
+            chunk = replace(chunk, runs=[Run(" ".join(parts))])
+        super()._take(chunk)
 
     def _rewrites_code(self, chunk: Chunk) -> bool:
         """Code keeps its lines, and the model may take its underscores for subscripts."""
@@ -62,6 +74,9 @@ class ScanWitnesses(Witnesses):
         is_better = is_fuller and len(words) == len(chunk.runs) if is_sure else keeps_sure
         if is_alike and is_better and not is_numeric:
             self._take(chunk)
+            return
+        if is_sure and not is_numeric and is_subsequence(chunk.written, chunk.printed):
+            self.corrected += len(words)  # the model skipped letters that are plain to see
             return
         self.disputed += words
         closer = self._closer_look(words)
@@ -99,6 +114,15 @@ class ScanWitnesses(Witnesses):
 
     def _closer_look(self, words: list[Word]) -> list[Chunk]:
         return [chunk for chunk in self.closer if not set(words).isdisjoint(chunk.words)]
+
+
+def _mends_look_alikes(chunk: Chunk) -> bool:
+    """Whether the model only reads a letter for a like digit inside a word, as in "fu11"."""
+    if len(chunk.printed) != len(chunk.written):
+        return False
+    inside = {n for found in _LETTERS.finditer(chunk.written) for n in range(*found.span())}
+    pairs = enumerate(map("".join, zip(chunk.printed, chunk.written, strict=True)))
+    return all(pair[0] == pair[1] or (pair in _LOOK_ALIKES and n in inside) for n, pair in pairs)
 
 
 def _is_same(chunk: Chunk) -> bool:

@@ -6,7 +6,7 @@ The model leaves out a column, or shifts a heading, far more often than it mista
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import groupby, pairwise, product
 
 from docling_core.types.doc import TableCell
 
@@ -44,6 +44,7 @@ def mend_columns(table: TiedTable) -> TiedTable:
     lines = [_phrases(line, owners) for line in find_lines([*owners])]
     if not (columns := _find_columns(lines)):
         return table
+    lines = [[part for own in line for part in _parted(own, owners, columns)] for line in lines]
     phrases = [phrase for line in lines for phrase in line]
     for phrase in phrases:
         phrase.columns = _beneath(phrase.span, columns)
@@ -68,6 +69,19 @@ def _phrases(line: Line, owners: dict[Word, Cell]) -> list[_Phrase]:
         _Phrase(words, cell, rows.most_common(1)[0][0] if len(cell.rows) == 1 else cell.rows)
         for words, cell in zip(groups, cells, strict=True)
     ]
+
+
+def _parted(phrase: _Phrase, owners: dict[Word, Cell], columns: list[Span]) -> list[_Phrase]:
+    """A full cell comes close to the next, and the model knows where it ends."""
+    parts: list[_Phrase] = []
+    for cell, own in groupby(phrase.words, owners.__getitem__):
+        is_own = len(cell.rows) > 1 or len(phrase.rows) > 1
+        part = _Phrase([*own], cell, cell.rows if is_own else phrase.rows)
+        beneath = _overlapping(part.span, columns)
+        if parts and (not beneath or beneath[0] in _overlapping(parts[-1].span, columns)):
+            return [phrase]
+        parts.append(part)
+    return parts
 
 
 def _bag(words: Sequence[Word]) -> Counter[str]:

@@ -126,9 +126,7 @@ def recheck_views(check: PageCheck, page: Geometry, preset: Preset, tile: int) -
     scale, disputed = CLOSER * _scale_for(check.size, preset), set(check.witnesses.disputed)
     groups = (own for words in check.word_groups() for own in find_segments(words))
     rows = _wanted_rows(groups, disputed.__contains__, check, page, (tile - 2 * PADDING) / scale)
-    return [
-        *sheets("recheck", preset.region_prompts.text, rows, page, scale, tile, is_packed=False)
-    ]
+    return sheets("recheck", preset.region_prompts.text, rows, page, scale, tile, is_packed=False)
 
 
 def _scale_for(size: float, preset: Preset) -> float:
@@ -214,10 +212,12 @@ def _rows(
             )
             row, stretch = stretch[:count], stretch[count:]
             ink = [gap.box for gap in check.gaps if gap.after in row]
+            # The OCR reader may have missed a character at either end of its line.
+            before, after = (check.is_scan * 0.7 * line.size * (row[n] is words[n]) for n in (0, -1))
             band = Box(
-                row[0].start,
+                row[0].start - before,
                 line.baseline - 0.72 * line.size,
-                row[-1].end,
+                row[-1].end + after,
                 line.baseline + 0.2 * line.size,
             )
             box = Box.around([box_of(row), to_page(band, row[0].angle), *ink]).grown(0.5)

@@ -17,7 +17,7 @@ PADDING = 10
 WIDEST_MARGIN = 40
 """Where there is room for it. The model overlooks a large symbol at the very edge."""
 MOST_SHRUNK = 0.82
-"""A crop may lose this much of its scale to save a row or a column of tiles."""
+"""A crop may lose this much of its scale to save tiles."""
 MOST_TILES = 16
 LEEWAY = 16
 """How many pixels the cut in a long word may move, to fall between two letters."""
@@ -120,11 +120,24 @@ def sheets(
     tile: int,
     *,
     is_packed: bool,
-) -> Iterator[View]:
+) -> list[View]:
     """As few tiles as hold these boxes, each with its text. A larger box gets a crop of its own.
 
     Each has a row, unless they are packed, and follow each other like the words of a paragraph.
     """
+    scales = (share * scale for share in (1, (1 + MOST_SHRUNK) / 2, MOST_SHRUNK))
+    return min(([*_sheets(task, prompt, stretches, page, s, tile, is_packed)] for s in scales), key=len)
+
+
+def _sheets(
+    task: Task,
+    prompt: str,
+    stretches: Sequence[tuple[Box, str]],
+    page: Geometry,
+    scale: float,
+    tile: int,
+    is_packed: bool,
+) -> Iterator[View]:
     placed: list[tuple[Box, str, tuple[int, int]]] = []
 
     def sheet() -> View:
