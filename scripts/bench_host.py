@@ -30,6 +30,7 @@ from vlmkit.engine.drafts.drafter import Drafter
 from vlmkit.engine.drafts.warm_up import warm_lexicon
 from vlmkit.engine.layout import Chunk, Shape, lay_out
 from vlmkit.engine.sequence import Request, Sequence
+from vlmkit.helpers.process import freeze_imports
 from vlmkit.markup.syntax import SYNTAXES
 from vlmkit.models.decoder import MAX_WIDTH
 from vlmkit.models.library import Library, Model
@@ -133,6 +134,7 @@ def main():
     with tempfile.TemporaryDirectory() as output, scratch_folder() as spool:
         for _ in range(2):  # the first round warms the caches
             spent.clear()
+            freeze_imports()
             pages = convert(preset, model.family, lexicon, pdfs, args.raw, Path(output), spool)
     serial = sum(seconds for name, seconds in spent.items() if name.startswith("serial"))
     for name, seconds in [*sorted(spent.items()), ("SERIAL", serial), ("WHOLE", spent.total())]:

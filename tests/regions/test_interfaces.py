@@ -12,7 +12,7 @@ from PIL import Image
 import vlmkit
 from vlmkit.backends.local import LocalBackend
 from vlmkit.geometry import TURNS, Box, Geometry
-from vlmkit.regions.views import PADDING, cropped
+from vlmkit.regions.views import cropped
 
 PROMPTS = {f"{kind}_prompt": f"Find {kind}." for kind in ("layout", "text", "table", "formula")}
 
@@ -87,12 +87,13 @@ def test_a_crop_s_grid_maps_back_to_its_place_on_the_page(left, top, width, heig
         Geometry((4000, 5000), (1, 1), 2, turn=turn),
         Box(left, top, left + width, top + height),
     )
-    geometry = cropped("table", "", box, page, 2.4, 512, "").geometry
+    view = cropped("table", "", box, page, 2.4, 512, "")
+    geometry = view.geometry
     (x, y), (across, down) = geometry.effective_scale, geometry.upright_size
     assert (x, across % 512, down % 512) == (pytest.approx(y), 0, 0)
     assert box.within(geometry.window) == pytest.approx(box)
     corner = geometry.page_to_grid(box, 10**6)
     assert (corner[0] * across / 1e6, corner[1] * down / 1e6) == pytest.approx(
-        (PADDING,) * 2, abs=0.1
+        view.corners[0], abs=0.1
     )
     assert geometry.grid_to_page(corner, 10**6) == pytest.approx(box, abs=0.1)

@@ -12,9 +12,11 @@ from tests.regions.support import PROSE, Page, read
 from tests.regions.test_lattice import draw
 from tests.regions.test_tables import ROWS, SLIPS
 from vlmkit.geometry import Box
+from vlmkit.markup.runs import Run
 from vlmkit.pages.tilt import Tilt
+from vlmkit.proof.alignment import Chunk
 from vlmkit.proof.scan import is_legible
-from vlmkit.proof.scan_witnesses import ScanWitnesses
+from vlmkit.proof.scan_witnesses import ScanWitnesses, _mends_look_alikes
 from vlmkit.raw import Scan, ScanWord
 
 TEXT = " ".join(PROSE)
@@ -105,3 +107,38 @@ def test_the_model_may_mend_an_unsure_word_but_not_drop_a_sure_one(monkeypatch):
     answers = dict.fromkeys(["text", "recheck"], echo("quartz and", "quarts"))
     page, _, _ = read(scan(Page()), **answers)
     assert [doubt.readings for doubt in page.doubts] == [("quarts", "quartz and")]
+
+
+@pytest.mark.parametrize("written", ["<formula>v_{2}(x)</formula>", "v_{2}(x)"])
+def test_inline_latex_is_a_formula_with_or_without_its_tag(written):
+    page = Page()
+    page.write("Given some weights v2(x) we sum them.")
+    result, markdown, _ = read(scan(page), text=echo("v2(x)", written))
+    assert ("weights $v_{2}(x)$ we" in markdown, result.status) == (True, "ok")
+
+
+def test_a_word_wider_than_a_sheet_wraps_and_keeps_the_page_s_spaces():
+    page, path = Page(), "/usr/share/doc/release-2024/notes/chapter-seven/the-long-summary.txt"
+    page.write(f"See {path} first.")
+    result, markdown, views = read(scan(page), text=echo("chapter", "chap ter"))
+    assert (f"See {path} first." in markdown, result.status) == (True, "ok")
+    assert [view.geometry.image_size for view in views] == [(512, 512)] * 2
+
+
+def test_typewriter_words_are_not_split_at_narrow_letters():
+    page, line = Page(), "Call avail_out or BZ_CONFIG_ERROR with libpthread.so loaded."
+    page.write((line, "Courier", 10, 0))
+    assert line in read(scan(page), text=echo())[1].replace("\\", "")
+
+
+@pytest.mark.parametrize(
+    ("printed", "written", "is_mended"),
+    [
+        ("fu11", "full", True),
+        ("1ibc.so", "libc.so", True),
+        ("10", "lo", False),
+        ("b10", "b1o", False),
+    ],
+)
+def test_only_inside_a_word_is_a_digit_taken_for_a_like_letter(printed, written, is_mended):
+    assert _mends_look_alikes(Chunk([], printed, [Run(written)], None, None)) == is_mended

@@ -51,6 +51,9 @@ SLIPS = {
     "a dropped row": ROWS[:3] + ROWS[4:],
     "a dropped last row": ROWS[:-1],
     "a repeated row": ROWS[:4] + ROWS[3:],
+    "a dropped column": [[*row[:2], row[3]] for row in ROWS],
+    "a dropped last column": [row[:3] for row in ROWS],
+    "a header one column off": [["Item", "Spring", "", "Summer Autumn"], *ROWS[1:]],
 }
 
 
@@ -62,7 +65,8 @@ def test_the_model_s_slips_are_mended(slip):
     assert table.data.grid[1][1].bbox.as_tuple() == pytest.approx((160, 167, 200, 175), abs=1.5)
 
 
-def test_a_missing_column_is_a_doubt_that_loses_no_figure():
+def test_a_missing_column_that_no_gutter_shows_is_a_doubt_that_loses_no_figure(monkeypatch):
+    monkeypatch.setattr("vlmkit.proof.page.mend_columns", lambda table: table)
     page = convert([[*row[:2], row[3]] for row in ROWS])
     assert (page.status, page.doubts[0].reason) == ("partial", "table")
     assert "742.85" in str(grid(page.document.tables[0].data))

@@ -1,6 +1,5 @@
 """Every visible word comes out once, as it is set, or the page says that it is in doubt."""
 
-import re
 from pathlib import Path
 
 import pikepdf
@@ -273,21 +272,3 @@ def test_a_formula_must_parse_and_have_what_its_box_has(latex, expected, status)
     regions = [("text", (45, 85, 560, 120)), ("formula", (245, 145, 520, 165))]
     result, markdown, _ = read(page.done(), regions, formula=f"<formula>{latex}</formula>")
     assert (expected in markdown, result.status) == (True, status)
-
-
-@pytest.mark.parametrize(
-    ("written", "expected"),
-    [
-        ("<formula>v_{k}(x)</formula>,", "$v_{k}(x)$, we"),
-        ("v_{k}(x),", "$v_{k}(x)$, we"),
-        ("v_{7}(x),", "v<sub>k</sub>(x), we"),
-    ],
-)
-def test_inline_latex_is_a_formula_with_or_without_its_tag(written, expected, monkeypatch):
-    monkeypatch.setattr("vlmkit.proof.witnesses._MATHS_FONT", re.compile("Times"))
-    page, maths = Page(), "Times-Roman"
-    formula = ("v", maths, 11, 0), ("k", maths, 7, -2), ("(x),", maths, 11, 0)
-    page.write("Given some weights ", *formula, " we sum them.")
-    text = f"<text>some weights {written} we sum</text>"
-    result, markdown, _ = read(page.done(), text=text)
-    assert (expected in markdown, result.status) == (True, "ok")

@@ -5,6 +5,7 @@ thread that feeds the device. The standard pools and anyio's run the caller's ma
 which a plain script that calls `vlmkit.convert` does not survive.
 """
 
+import gc
 import os
 import pickle
 import signal
@@ -145,6 +146,12 @@ def _answer(request: bytes) -> tuple[Any, Exception | None]:
         return None, unexpected
 
 
+def freeze_imports() -> None:
+    """Spare the garbage collector the libraries' objects, which it would go over on every page."""
+    gc.collect()
+    gc.freeze()
+
+
 def _serve() -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)  # the parent decides what they mean
@@ -158,8 +165,11 @@ def _serve() -> None:
         import_module(module)
     with suppress(BrokenPipeError):
         while True:
+            modules = len(sys.modules)
             pickle.dump(_answer(inbox.get()), replies, protocol=5)
             replies.flush()
+            if len(sys.modules) > modules:
+                freeze_imports()
     os._exit(0)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pydantic import AnyUrl
@@ -62,10 +62,10 @@ class Word:
     """Whether part of it is covered, or shares its place with other text."""
     formats: tuple[Format, ...] = ()
     """One for each glyph, unless all are plain."""
+    text: str = field(init=False)
 
-    @property
-    def text(self) -> str:
-        return "".join([glyph.text for glyph in self.glyphs])
+    def __post_init__(self) -> None:
+        self.text = "".join([glyph.text for glyph in self.glyphs])
 
 
 class Field(NamedTuple):

@@ -53,14 +53,16 @@ def _vote(image: Image.Image, outside: Iterable[Box]) -> NDArray[np.int_]:
 def _inked_patches(image: Image.Image, outside: Iterable[Box]) -> Floats:
     factor = min(EDGE / max(image.size), 2)
     columns, rows = (max(1, round(side * factor / PATCH)) for side in image.size)
-    pixels = np.asarray(image.convert("L").resize((columns * PATCH, rows * PATCH)), np.float32)
+    pixels = np.asarray(image.convert("L").resize((columns * PATCH, rows * PATCH)))
     patches = pixels.reshape(rows, PATCH, columns, PATCH).swapaxes(1, 2)
-    spread = patches.std((2, 3))
+    is_inked = np.ptp(pixels.reshape(rows, PATCH, -1), axis=1).reshape(rows, columns, -1).any(2)
+    spread = np.zeros((rows, columns), np.float32)
+    spread[is_inked] = patches[is_inked].std((1, 2), np.float32)
     is_wanted = spread > max(4, 0.3 * spread.max())
     for box in outside:
         left, top, right, bottom = box.scaled(columns / image.width, rows / image.height)
         is_wanted[int(top) : math.ceil(bottom), int(left) : math.ceil(right)] = False
-    chosen = np.random.default_rng(0).permutation(patches[is_wanted])[:PATCHES]
+    chosen = np.random.default_rng(0).permutation(patches[is_wanted])[:PATCHES].astype(np.float32)
     centred = chosen - chosen.mean((1, 2), keepdims=True)
     return np.asarray(centred / centred.std((1, 2), keepdims=True), np.float32)
 

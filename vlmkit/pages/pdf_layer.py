@@ -175,6 +175,8 @@ def _join_accents(glyphs: list[_Placed]) -> None:
 
 def _mark_vertical(glyphs: list[_Placed]) -> None:
     """Ideographs that follow each other down the page are measured as if they ran that way."""
+    if not _IDEOGRAPH.search("".join([placed.glyph.text for placed in glyphs])):
+        return
     places = [placed.glyph.box.centre for placed in glyphs]
     ideographs = [n for n, placed in enumerate(glyphs) if _IDEOGRAPH.match(placed.glyph.text)]
 

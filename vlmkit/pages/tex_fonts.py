@@ -10,7 +10,8 @@ MathsFont = Literal["extension", "symbols", "blackboard", "fraktur", "script", "
 _NAMES: dict[MathsFont, str] = {
     "extension": r"CMEX|[tp]xex(?!a|s)|-M-Ex-|Math.*Extension|MTEX",
     "blackboard": r"MSBM|[tp]xsyb|-M-Syb|^bbm|dsrom",
-    "other": r"MSAM|[tp]xsy[acm]|[tp]xex|-M-(Sy[acd]|Exa)|DesignSymbolA|EUEX|MathCalligraphy|stmary",
+    "other": r"MSAM|[tp]xsy[acm]|[tp]xex|-M-(Sy[acd]|Exa)|EUEX|stmary"
+    r"|DesignSymbolA|MathCalligraphy",
     "symbols": r"CMB?SY|[tp]xb?sy|-M-Sy|Math.*Symbol|MTSY",
     "fraktur": r"^EUF[MB]\d",
     "script": r"^rsfs|^EUS[MB]\d",
@@ -23,10 +24,12 @@ _EXTENSION = (
     "()[]⌊⌋⌈⌉{}⟨⟩/?/?"
     "????????????????"
     "????⟨⟩⨆⨆∮∮⨀⨀⨁⨁⨂⨂"
-    "∑∏∫⋃⋂⨄⋀⋁∑∏∫⋃⋂⨄⋀⋁"
+    "∑∏∫⋃⋂⨄⋀⋁∑∏∫⋃⋂⨄⋀⋁"  # noqa: RUF001
     "∐∐⏜⏜⏜∽∽∽[]⌊⌋⌈⌉{}"
     "√√√√"
 ).replace("?", UNKNOWN)
+UNNAMED_SYMBOLS = dict(zip("0bcdehi>", "\u2032⌊⌋⌈⌉⟨⟩\u22a4", strict=True))
+"""By their codes in TeX's font of symbols. PDFium knows the others by their glyphs' names."""
 WIDE_HAT, WIDE_TILDE = "⏜", "∽"
 
 

@@ -189,7 +189,9 @@ def _shows(frames: Probabilities, start: float, end: float, text: str) -> bool:
 
 
 def _decode(frames: Probabilities) -> list[tuple[int, str]]:
-    return [(n, text) for n, text, probability, _ in recognizer().decode(frames) if probability > 0.5]
+    return [
+        (n, text) for n, text, probability, _ in recognizer().decode(frames) if probability > 0.5
+    ]
 
 
 def _spell(frames: Probabilities, start: float, end: float) -> str:

@@ -1,7 +1,7 @@
 """Grouping words into lines and paragraphs, by where they stand."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -44,13 +44,13 @@ def to_page(box: Box, angle: int) -> Box:
 
 def usual_size(words: Iterable[Word]) -> float:
     """The largest size that a good share of the text has."""
-    counts: Counter[float] = Counter()
+    counts: dict[float, int] = defaultdict(int)
     for word in words:
-        counts[round(word.size, 1)] += len(word.glyphs)
-    left = 0.22 * counts.total()
+        counts[word.size] += len(word.glyphs)
+    left = 0.22 * sum(counts.values())
     for size in sorted(counts, reverse=True):
         if (left := left - counts[size]) <= 0:
-            return max(size, 0.1)
+            return max(round(size, 1), 0.1)
     return 10.0
 
 

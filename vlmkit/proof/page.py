@@ -25,7 +25,7 @@ from vlmkit.markup.runs import CHECKBOXES, Run, plain_text
 from vlmkit.pages.graphics import LEAST_STEP, Graphics
 from vlmkit.pages.layer import OCR_FONT, Word
 from vlmkit.pages.orientation import count_text_patches
-from vlmkit.proof.alignment import align, spell
+from vlmkit.proof.alignment import align
 from vlmkit.proof.blocks import Block, find_blocks
 from vlmkit.proof.doubts import Doubt, TextCheck
 from vlmkit.proof.edits import Editor, cells_of, remove_estimates
@@ -41,7 +41,7 @@ from vlmkit.proof.maths.finding import Formula
 from vlmkit.proof.maths.formulas import Formulas
 from vlmkit.proof.placing import place_words
 from vlmkit.proof.scan_witnesses import ScanWitnesses
-from vlmkit.proof.spelling import fold, letters
+from vlmkit.proof.spelling import letters
 from vlmkit.proof.table_columns import mend_columns
 from vlmkit.proof.tables import Cell, TiedTable, tie_table
 from vlmkit.proof.text import Typesetter, in_reading_order
@@ -49,6 +49,8 @@ from vlmkit.proof.witnesses import Witnesses
 
 LEAST_INK = 2.5
 """In characters. Less is a bullet, a check box or the corner of a frame."""
+LEAST_EDGES = 40
+"""In points. The upright edges of a few letters add up to more."""
 _MARKER = re.compile(r"[^\w\s]|o|\(?(?:\d{1,3}(?:\.\d+)*|[a-zA-Z]|[ivxIVX]{1,6})[.)]|\[\w{1,12}\]")
 
 
@@ -146,7 +148,9 @@ class PageCheck:
         for box in boxes:
             left, top, right, bottom = (max(round(edge * scale), 0) for edge in box)
             grey[top:bottom, left:right] = paper
-        if np.ptp(grey) < LEAST_STEP:
+        # The rule under a running head has no upright edges, and the classifier takes a while.
+        steps = np.maximum(grey[:, 2:], grey[:, :-2]) - np.minimum(grey[:, 2:], grey[:, :-2])
+        if np.count_nonzero(steps >= LEAST_STEP) < LEAST_EDGES * scale:
             return 0
         return count_text_patches(Image.fromarray(grey), (), self._geometry.turn)
 

@@ -75,7 +75,9 @@ def _split(
     """A segment may run on into the box beside its own, as a value does after its key."""
     found = dict.fromkeys(segment, owner)
     for word in segment:
-        if any(word.box.gap(box) == 0 for box in owner.boxes) and len(near) == 1:
+        if any(word.box.gap(box) == 0 for box in owner.boxes) and (
+            len(near) == 1 or any(word.box.within(box) == word.box for box in owner.boxes)
+        ):
             continue
         shares = _shares(word.box, word.size, boxes)
         own = max(share for (block, _), share in zip(places, shares, strict=True) if block is owner)

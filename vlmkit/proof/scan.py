@@ -79,12 +79,16 @@ def _words(
     size = max((last - first) / (above + below), 0.4 * crop.height)
     baseline = (first + last + (above - below) * size) / 2
     # In a line without descenders, an underscore lies apart from the letters.
-    columns = np.flatnonzero(ink[first : last + round(DESCENDER * size) * ("_" in text)].any(axis=0))
+    columns = np.flatnonzero(
+        ink[first : last + round(DESCENDER * size) * ("_" in text)].any(axis=0)
+    )
     white = [(a + 1, b) for a, b in pairwise(columns.tolist()) if b - a > 1]
     places = pairwise((letter.frame + 0.5) * step for letter in letters)
     gaps = [_widest(white, start, end) for start, end in places]
     groups, cuts = [letters[:1]], [0.0]
-    for letter, gap, is_space in zip(letters[1:], gaps, find_spaces(letters, gaps, size), strict=True):
+    for letter, gap, is_space in zip(
+        letters[1:], gaps, find_spaces(letters, gaps, size), strict=True
+    ):
         if is_space:
             groups.append([])
             cuts.append(sum(gap) / 2)

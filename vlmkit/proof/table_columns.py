@@ -6,7 +6,7 @@ The model leaves out a column, or shifts a heading, far more often than it mista
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise, product
+from itertools import pairwise, product
 
 from docling_core.types.doc import TableCell
 
@@ -72,11 +72,18 @@ def _phrases(line: Line, owners: dict[Word, Cell]) -> list[_Phrase]:
 
 
 def _parted(phrase: _Phrase, owners: dict[Word, Cell], columns: list[Span]) -> list[_Phrase]:
-    """A full cell comes close to the next, and the model knows where it ends."""
+    """A full cell comes close to the next, and the model may run two headings together."""
+    groups = [phrase.words[:1]]
+    for last, word in pairwise(phrase.words):
+        is_apart = word.start - last.end > GUTTER * word.size and len(owners[word].columns) == 1
+        if is_apart or owners[word] is not owners[last]:
+            groups.append([])
+        groups[-1].append(word)
     parts: list[_Phrase] = []
-    for cell, own in groupby(phrase.words, owners.__getitem__):
+    for own in groups:
+        cell = owners[own[0]]
         is_own = len(cell.rows) > 1 or len(phrase.rows) > 1
-        part = _Phrase([*own], cell, cell.rows if is_own else phrase.rows)
+        part = _Phrase(own, cell, cell.rows if is_own else phrase.rows)
         beneath = _overlapping(part.span, columns)
         if parts and (not beneath or beneath[0] in _overlapping(parts[-1].span, columns)):
             return [phrase]

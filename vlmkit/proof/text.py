@@ -213,7 +213,8 @@ def _script(word: Word, line: Line) -> str:
     rise = (line.baseline - word.baseline) / line.size
     # Bullets and symbols from another font often stand a little off the baseline.
     if (
-        word.is_vertical
+        abs(rise) < 0.07
+        or word.is_vertical
         or word.font == OCR_FONT
         or word.size > 1.1 * line.size
         or not re.search(r"[\w*\u2020\u2021+\u2212-]", word.text)
@@ -221,8 +222,8 @@ def _script(word: Word, line: Line) -> str:
         return ""
     if word.size < SMALLER * line.size:
         return "superscript" if rise > 0.15 else "subscript" if rise < -0.07 else ""
-    is_attached = any(abs(word.start - other.end) < 0.1 * line.size for other in line.words)
-    return "superscript" if rise > 0.28 and is_attached else ""
+    attached = (abs(word.start - other.end) < 0.1 * line.size for other in line.words)
+    return "superscript" if rise > 0.28 and any(attached) else ""
 
 
 def _is_apart(last: Word, word: Word, line: Line) -> bool:

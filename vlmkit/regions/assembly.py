@@ -10,7 +10,7 @@ from vlmkit.preset import Preset
 from vlmkit.proof.glyphs import Unproven
 from vlmkit.proof.page import PageCheck
 from vlmkit.raw import Answer, RawPage
-from vlmkit.regions.crops import take_answers
+from vlmkit.regions.answers import take_answers
 from vlmkit.regions.labels import mend_labels
 
 

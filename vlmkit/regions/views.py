@@ -126,7 +126,9 @@ def sheets(
     Each has a row, unless they are packed, and follow each other like the words of a paragraph.
     """
     scales = (share * scale for share in (1, (1 + MOST_SHRUNK) / 2, MOST_SHRUNK))
-    return min(([*_sheets(task, prompt, stretches, page, s, tile, is_packed)] for s in scales), key=len)
+    return min(
+        ([*_sheets(task, prompt, stretches, page, s, tile, is_packed)] for s in scales), key=len
+    )
 
 
 def _sheets(

@@ -10,7 +10,7 @@ import numpy as np
 
 from vlmkit.geometry import Box
 from vlmkit.pages.graphics import LEAST_STEP, Graphics
-from vlmkit.pages.layer import Word
+from vlmkit.pages.layer import Word, has_centre_in
 from vlmkit.pages.tex_fonts import maths_font
 from vlmkit.proof.lines import SMALLER, box_of, find_lines, to_level, to_page, usual_size
 from vlmkit.proof.maths.inline import find_stretches
@@ -171,9 +171,14 @@ def _find_ink(words: Sequence[Word], graphics: Graphics) -> tuple[list[Box], lis
     is_ink = np.abs(pixels - np.median(pixels)) >= LEAST_STEP
     stats = cv2.connectedComponentsWithStats(is_ink.astype(np.uint8))[2][1:, :4].tolist()
     marks = (Box(x, y, x + width, y + height).moved(left, top) for x, y, width, height in stats)
-    bars, others = [], []
-    for mark in (to_level(mark.scaled(1 / scale, 1 / scale), angle) for mark in marks):
-        width, height = mark.size
+    # TeX draws an underscore as a rule.
+    drawn = [glyph.box for word in words for glyph in word.glyphs if glyph.text == "_"]
+    bars: list[Box] = []
+    others: list[Box] = []
+    for shown in (mark.scaled(1 / scale, 1 / scale) for mark in marks):
+        if any(has_centre_in(shown, box) for box in drawn):
+            continue
+        width, height = (mark := to_level(shown, angle)).size
         is_bar = width > SHORTEST_BAR * size and height < THICKEST_BAR * size + 1 / scale
         (bars if is_bar else others).append(mark)
     return bars, others

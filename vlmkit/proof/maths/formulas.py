@@ -24,7 +24,7 @@ from vlmkit.proof.witnesses import Witnesses, is_named_symbol
 
 
 class Formulas:
-    """The text layer gives the LaTeX where it can. The model confirms symbols, and reads the rest."""
+    """The text layer gives the LaTeX where it can. The model confirms it or reads the rest."""
 
     def __init__(self, graphics: Graphics, witnesses: Witnesses, typesetter: Typesetter) -> None:
         self._witnesses, self._typesetter = witnesses, typesetter

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from vlmkit.geometry import Box
 from vlmkit.proof.lines import SMALLER
-from vlmkit.proof.maths.symbols import AXIS, FUNCTIONS, OPENING, Atom
+from vlmkit.proof.maths.symbols import AXIS, FUNCTIONS, OPENING, Atom, Kind
 
 SAME_LINE = 0.12
 """In ems, like the distances that follow."""
@@ -27,6 +27,7 @@ _JOINED = {
     r"^{\prime}": "'",
     r"^{\prime\prime}": "''",
 }
+_LIMITED = re.compile(r"\\[a-zA-Z]+[_^]")
 _PARTS = re.compile("|".join(rf"{re.escape(parts)}(?![a-z])" for parts in _JOINED))
 
 
@@ -110,7 +111,7 @@ def _merge(
     except UnclearError:
         latex = ""
     box, places = Box.around([_box(own), *ink]), (place for atom in own for place in atom.places)
-    kind = "compound" if latex else "unknown"
+    kind: Kind = "compound" if latex else "unknown"
     whole = replace(_first(parts[-1]), kind=kind, latex=latex, box=box, places=tuple(places))
     atoms[:] = [*(atom for atom in atoms if atom not in own), whole]
 
@@ -123,8 +124,9 @@ def _with_limits(atoms: Sequence[Atom], prose: Collection[Atom]) -> list[Atom]:
         if base in atoms and (limits := {mark: own for mark, own in sides.items() if own}):
             pattern = base.latex + "".join(f"{mark}{{%s}}" for mark in limits)
             _merge(atoms, pattern, list(limits.values()), base)
-            line = {"axis": base.axis, "size": base.size, "is_centred": base.is_centred}
-            atoms[-1] = replace(atoms[-1], **line)  # type: ignore[arg-type]
+            atoms[-1] = replace(
+                atoms[-1], axis=base.axis, size=base.size, is_centred=base.is_centred
+            )
     return atoms
 
 
@@ -155,7 +157,7 @@ def to_latex(atoms: Sequence[Atom]) -> str:
     brackets = _sized_brackets([base for base, *_ in groups])
     for last, (base, *scripts) in pairwise([[], *groups]):
         own = _space(last, base) + brackets.get(base, "") + base.latex
-        own = f"{{{own}}}" if scripts and own.endswith("}") and "_" in base.latex[:12] else own
+        own = f"{{{own}}}" if scripts and _LIMITED.match(base.latex) else own
         # A command would swallow the letters after it.
         latex += " " * bool(re.search(r"\\[a-zA-Z]+$", latex) and own[0].isalpha())
         latex += own + _scripts(scripts, base)
@@ -182,9 +184,9 @@ def _scripts(atoms: list[Atom], base: Atom) -> str:
     if any(abs(a.axis - base.axis) > reach or a.size > largest for a in atoms if not a.is_centred):
         raise UnclearError
     # What is set over or under a symbol is no script of it, or of the one before.
-    if any(min(a.box.right, base.box.right) - a.box.left > 0.3 * base.size for a in atoms):
-        if base.kind != "large" and atoms[0].box.left > base.box.left - 0.5 * base.size:
-            raise UnclearError
+    shared = max(min(a.box.right, base.box.right) - max(a.box.left, base.box.left) for a in atoms)
+    if shared > 0.3 * base.size and base.kind != "large":
+        raise UnclearError
     lower = [atom for atom in atoms if atom.axis > base.axis]
     upper = [atom for atom in atoms if atom not in lower]
     return "".join(

@@ -11,7 +11,7 @@ from latex2mathml.symbols_parser import convert_symbol
 
 from vlmkit.geometry import Box
 from vlmkit.pages.layer import Format, Glyph, Word
-from vlmkit.pages.tex_fonts import WIDE_HAT, WIDE_TILDE, maths_font, maths_format
+from vlmkit.pages.tex_fonts import UNNAMED_SYMBOLS, WIDE_HAT, WIDE_TILDE, maths_font, maths_format
 from vlmkit.proof.lines import to_level
 
 AXIS = 0.26
@@ -60,9 +60,9 @@ _LARGE = re.compile("[\u220f-\u2211\u222b-\u222e\u22c0-\u22c3\u2a00-\u2a06]")
 OPENING, CLOSING = "([{\u27e8\u2329\u3008\u230a\u2308", ")]}\u27e9\u232a\u3009\u230b\u2309"
 
 Kind = Literal[
-    *("variable", "italic", "upright", "number", "operator", "large", "bracket", "punctuation"),
-    *("radical", "accent", "compound", "text", "unknown"),
-]
+    "variable", "italic", "upright", "number", "operator", "large", "bracket", "punctuation",
+    "radical", "accent", "compound", "text", "unknown",
+]  # fmt: skip
 """A variable is from a font for formulas. Italic and upright letters may be prose too."""
 Place = tuple[Word, int]
 """A glyph, by its index in its word."""
@@ -87,7 +87,7 @@ class Atom:
 
     @property
     def text(self) -> str:
-        return "".join(glyph.text for glyph in self.glyphs)
+        return "".join(map(_character, self.glyphs))
 
     @property
     def font(self) -> str:
@@ -110,6 +110,7 @@ def atoms_of(word: Word) -> Iterator[Atom]:
             latex = f"\\{latex}"
         elif alphabet:
             latex = f"\\{alphabet}{{{latex}}}"
+        kind = "text" if word.is_monospaced or "_" in word.text else kind  # a name in a program
         box = to_level(Box.around(word.glyphs[index].box for index in own), word.angle)
         is_centred = kind == "large" or (kind == "bracket" and box.size[1] > TALL * word.size)
         axis = box.centre[1] if is_centred else word.baseline - AXIS * word.size
@@ -121,20 +122,27 @@ def symbol_latex(glyph: Glyph) -> str:
     return _read(glyph, Format())[2]
 
 
+def _character(glyph: Glyph) -> str:
+    is_symbol = glyph.text in UNNAMED_SYMBOLS and maths_font(str(glyph.code[0])) == "symbols"
+    return UNNAMED_SYMBOLS[glyph.text] if is_symbol else glyph.text
+
+
 def _read(glyph: Glyph, style: Format) -> tuple[Kind, str, str]:
     """Its kind, the command for its alphabet, and its LaTeX."""
-    text, font = glyph.text, maths_font(str(glyph.code[0]))
+    text, font = _character(glyph), maths_font(str(glyph.code[0]))
     if text in _ACCENTS:
         return "accent", "", f"\\{_ACCENTS[text]}"
-    base, *marks = unicodedata.normalize("NFD", text)
-    if base.isalpha() and marks and marks[-1] in _ACCENTS:
-        kind, alphabet, latex = _read(glyph._replace(text=base + "".join(marks[:-1])), style)
+    parts = unicodedata.normalize("NFD", text)
+    if parts[0].isalpha() and parts[-1] in _ACCENTS:
+        kind, alphabet, latex = _read(glyph._replace(text=parts[:-1]), style)
         latex = f"\\{alphabet}{{{latex}}}" if alphabet else latex
-        return kind, "", f"\\{_ACCENTS[marks[-1]]}{{{latex}}}"
+        return kind, "", f"\\{_ACCENTS[parts[-1]]}{{{latex}}}"
     if font in _CAPITALS and "A" <= text <= "Z":
         return "variable", _CAPITALS[font], text
     # A file that lacks a symbol's mapping gives its code instead, which is some Latin character.
-    is_unmapped = font in ("symbols", "blackboard", "other") and text not in "{}|\\±×·÷¬"
+    is_unmapped = (
+        font in ("symbols", "blackboard", "other") and text not in "{}|\\\xac\xb1\xb7\xd7\xf7"
+    )
     if is_unmapped and text <= "\xff":
         return "unknown", "", ""
     if text.isalnum():
@@ -146,15 +154,15 @@ def _read(glyph: Glyph, style: Format) -> tuple[Kind, str, str]:
 
 
 def _read_letters(text: str, font: str | None, style: Format) -> tuple[Kind, str, str]:
-    name, plain = unicodedata.name(text[0], ""), unicodedata.normalize("NFKC", text)
+    name = unicodedata.name(text[0], "")
     if text in _SYMBOLS:
         return "variable" if font else "italic", "", _SYMBOLS[text]
-    if (alphabet := next((a for key, a in _ALPHABETS.items() if key in name), None)) is not None:
-        # Compatibility forms keep the variants of Greek letters apart, which NFKC would not.
-        letter = chr(int(unicodedata.decomposition(text[0]).split()[-1], 16)) if font else plain
+    alphabet = next((own for key, own in _ALPHABETS.items() if key in name), None)
+    if alphabet is not None and (form := unicodedata.decomposition(text[0])).startswith("<font>"):
+        letter = chr(int(form.split()[1], 16))  # NFKC would also merge a Greek letter's variants
         latex = letter if letter.isascii() else _SYMBOLS.get(letter, "")
         alphabet = "boldsymbol" if alphabet == "mathbf" and not letter.isascii() else alphabet
-        return "variable" if latex else "unknown", alphabet, latex
+        return "variable" if latex and not text[1:] else "unknown", alphabet, latex
     if not text.isascii():
         return "unknown" if font else "text", "", ""
     if text.isdigit():
