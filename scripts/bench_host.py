@@ -4,6 +4,7 @@
     python scripts/bench_host.py PRESET PDFS RAW
 
 Stages marked "serial" share the main process's interpreter. The others run in helper processes.
+Last, the same pages go through a real queue, with a helper on each core.
 """
 
 import argparse
@@ -13,15 +14,20 @@ import os
 import pickle
 import tempfile
 import time
+import zlib
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 # As in the helpers. NumPy's idle threads spin, which would count as work.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import anyio
+
 import vlmkit
+from vlmkit.backends.local import LocalBackend
 from vlmkit.backends.rendering import prepare
 from vlmkit.conversion import tasks
 from vlmkit.conversion.scratch import scratch_folder
@@ -30,6 +36,7 @@ from vlmkit.engine.drafts.drafter import Drafter
 from vlmkit.engine.drafts.warm_up import warm_lexicon
 from vlmkit.engine.layout import Chunk, Shape, lay_out
 from vlmkit.engine.sequence import Request, Sequence
+from vlmkit.helpers.pool import HelperPool
 from vlmkit.helpers.process import freeze_imports
 from vlmkit.markup.syntax import SYNTAXES
 from vlmkit.models.decoder import MAX_WIDTH
@@ -41,6 +48,8 @@ from vlmkit.raw import Answer, RawPage
 from vlmkit.results import Run
 
 spent = Counter()
+answers = {}
+"""By the image that each was about."""
 
 
 @contextmanager
@@ -97,6 +106,7 @@ def read(source, page_no, texts, preset, family, lexicon, running):
             running.append((sequence, tokens))
             answer = Answer(question.prompt, question.geometry, text, math.prod(question.grid))
             answer = replace(answer, task=question.task, parts=question.parts)
+            answers[zlib.crc32(question.tiles)] = answer
             raw = replace(raw, answers=(*raw.answers, answer))
     return raw
 
@@ -121,6 +131,35 @@ def convert(preset, family, lexicon, pdfs, raw_folder, output, spool):
     return count
 
 
+class Replay(LocalBackend):
+    capacity = 64
+
+    async def load(self):
+        return None
+
+    async def _ask(self, question, spent):
+        return answers[zlib.crc32(question.tiles)]
+
+
+def work_queue(preset, pdfs, folder):
+    """The seconds that a queue takes over two copies of each file, once its helpers are warm."""
+    backend = Replay(preset, vlmkit.Settings())
+    backend.helpers = HelperPool(vlmkit.Settings().cores)
+    queue = vlmkit.Queue(folder / "queue")
+    work = partial(queue.work, until_empty=True, open_backend=lambda plan: nullcontext(backend))
+    for inputs in (folder / "warm-up", folder / "timed"):
+        inputs.mkdir()
+        for number, pdf in enumerate(pdfs * 2):
+            # A comment makes each copy new to the queue and to the helpers.
+            (inputs / f"{number}.pdf").write_bytes(pdf.read_bytes() + b"\n%% %f" % time.time())
+        queue.add(inputs, preset, inputs / "out")
+        started = time.perf_counter()
+        anyio.run(work)
+    seconds = time.perf_counter() - started
+    assert {job.state for job in queue.status()} <= {"done", "partial"}
+    return seconds
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("preset")
@@ -136,9 +175,11 @@ def main():
             spent.clear()
             freeze_imports()
             pages = convert(preset, model.family, lexicon, pdfs, args.raw, Path(output), spool)
+        queued = work_queue(preset, pdfs, Path(output))
     serial = sum(seconds for name, seconds in spent.items() if name.startswith("serial"))
     for name, seconds in [*sorted(spent.items()), ("SERIAL", serial), ("WHOLE", spent.total())]:
         print(f"{name:30} {1000 * seconds / pages:6.1f} ms a page")
+    print(f"through a queue: {2 * pages / queued:.1f} pages/s")
 
 
 if __name__ == "__main__":

@@ -10,4 +10,5 @@ def test_the_host_benchmark_replays_a_conversion(run, pdf, monkeypatch, capsys):
     run("convert", pdf, "-p", "hello", "--to", "raw", "-o", "raw")
     monkeypatch.setattr(sys, "argv", ["bench_host.py", "hello", ".", "raw"])
     bench_host.main()
-    assert float(re.search(r"WHOLE +([\d.]+) ms", capsys.readouterr().out)[1]) > 0
+    figures = re.search(r"WHOLE +([\d.]+) ms.*\n.* ([\d.]+) pages/s", capsys.readouterr().out)
+    assert min(map(float, figures.groups())) > 0

@@ -1,5 +1,6 @@
 """Every visible word comes out once, as it is set, or the page says that it is in doubt."""
 
+import re
 from pathlib import Path
 
 import pikepdf
@@ -272,3 +273,13 @@ def test_a_formula_must_parse_and_have_what_its_box_has(latex, expected, status)
     regions = [("text", (45, 85, 560, 120)), ("formula", (245, 145, 520, 165))]
     result, markdown, _ = read(page.done(), regions, formula=f"<formula>{latex}</formula>")
     assert (expected in markdown, result.status) == (True, status)
+
+
+def test_a_typewriter_font_is_known_by_its_widths_whatever_its_name(monkeypatch):
+    monkeypatch.setattr("vlmkit.pages.pdf_characters._MONOSPACED", re.compile("^$"))
+    page, lines = Page(), ["WHEN (limit > 3)", "    THEN warn"]
+    page.top = 150
+    for line in lines:
+        page.write((line, "Courier", 10, 0), step=12)
+    regions = [("text", (45, 85, 560, 120)), ("text", (45, 140, 300, 166))]
+    assert read(page.done(), regions, text="")[1] == f"{TEXT}\n\n```\n{lines[0]}\n{lines[1]}\n```\n"

@@ -4,6 +4,7 @@ import ctypes
 import math
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,8 @@ from vlmkit.pages.tex_fonts import extension_character, maths_font
 UNDRAWN = {raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP}
 _CODE_POINT = re.compile("[\ud800-\udbff][\udc00-\udfff]|.", re.DOTALL)
 _MONOSPACED = re.compile(r"mono(?!type)|courier|consol|typewriter|cmtt|sftt|menlo", re.IGNORECASE)
+_NARROW, _WIDE = set("iIjl"), set("mMwWHNO")
+LEAST_LETTERS = 6
 
 Floats = NDArray[np.float64]
 
@@ -98,6 +101,7 @@ def read_characters(page: pypdfium2.PdfPage, unit: float, most: int) -> Characte
     points = _as_shown(np.nan_to_num(numbers).reshape(-1, 5, 2), page) * unit
     boxes, cells = (np.hstack([p.min(1), p.max(1)]) for p in (points[:, :2], points[:, 2:4]))
     _size_type_3(styles, boxes)
+    _mark_monospaced(texts, styles, cells)
     return Characters(texts, styles, spaces, boxes, cells, points[:, 4])
 
 
@@ -139,6 +143,24 @@ def _describe(handle: Any, text_page: Any, index: int, rotation: int, unit: floa
     colours = tuple(channel.value for channel in colour)
     is_extension = maths_font(family) == "extension"
     return Style(handle, family, height, width, angle, colours, is_drawn, is_fixed, is_extension)
+
+
+def _mark_monospaced(texts: list[str], styles: list[Style], cells: Floats) -> None:
+    """A font whose name does not say so is known by narrow and wide letters of one width."""
+    fonts: dict[str, dict[str, int]] = defaultdict(dict)
+    for row, (text, style) in enumerate(zip(texts, styles, strict=True)):
+        fonts[style.font][text] = row
+    fixed = set()
+    for font, rows in fonts.items():
+        # Fonts for ideographs give all Latin letters half a square, in prose too.
+        if font and max(rows) < "\u2e80" and all(rows.keys() & own for own in (_NARROW, _WIDE)):
+            own = [row for text, row in rows.items() if text.isalpha()]
+            sides = [(row, styles[row].angle % 180 // 90) for row in own]
+            widths = [(cells[r, n + 2] - cells[r, n]) / styles[r].width for r, n in sides]
+            if len(own) >= LEAST_LETTERS and min(widths) > 0.9 * max(widths):
+                fixed.add(font)
+    for style in styles if fixed else ():
+        style.is_monospaced |= style.font in fixed
 
 
 def _size_type_3(styles: list[Style], boxes: Floats) -> None:
