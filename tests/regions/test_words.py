@@ -283,3 +283,11 @@ def test_a_typewriter_font_is_known_by_its_widths_whatever_its_name(monkeypatch)
         page.write((line, "Courier", 10, 0), step=12)
     regions = [("text", (45, 85, 560, 120)), ("text", (45, 140, 300, 166))]
     assert read(page.done(), regions, text="")[1] == f"{TEXT}\n\n```\n{lines[0]}\n{lines[1]}\n```\n"
+
+
+@pytest.mark.parametrize(("steps", "paragraphs"), [((14, 14, 30, 14), 2), ((26,) * 4, 1)])
+def test_a_blank_line_parts_a_region_and_double_spacing_does_not(steps, paragraphs):
+    page = Page(prose=[])
+    for step in (*steps, 0):
+        page.write(PROSE[0], step=step)
+    assert len(read(page.done())[0].document.texts) == paragraphs

@@ -1,19 +1,24 @@
-"""Labels that the words show better than a small image: code by font, and lists by markers."""
+"""What the words show better than a small image: code, lists, and where paragraphs end."""
 
+import math
 import re
-from itertools import groupby
+from itertools import groupby, pairwise
+from statistics import median
 
 from docling_core.types.doc import DocItemLabel, DoclingDocument, NodeItem, ProvenanceItem
 
 from vlmkit.geometry import Box
+from vlmkit.pages.layer import Word
 from vlmkit.proof.blocks import Block
 from vlmkit.proof.edits import bounding_box
-from vlmkit.proof.lines import box_of, find_lines, usual_size
+from vlmkit.proof.lines import Line, box_of, find_lines, usual_size
 from vlmkit.proof.marks import count_unexplained
 from vlmkit.proof.page import PageCheck
 
 LEAST_SYMBOLS = 0.04
 """Code has this share of brackets and operators. Typewritten prose has fewer."""
+BLANK_LINE = 1.0
+"""In ems of white."""
 _SYMBOL = re.compile(r"[_(){}\[\];=<>|/\\*#$]")
 _BULLET = re.compile("[-*\u2013\u2022\u25a0-\u25ff\u2023\u27a2\ufffd]")
 _NUMBER = re.compile(r"\(?(?:\d{1,2}|[a-z]|[ivx]{1,4})[.)]")
@@ -52,6 +57,17 @@ def mend_labels(check: PageCheck) -> bool:
             else:
                 continue
             replaced += [block.item for block in run]
+    for block in blocks:
+        is_plain = (
+            getattr(block.item, "label", None) == DocItemLabel.TEXT and not block.item.children
+        )
+        is_free = block.item.parent == body and all(block.item is not item for item in replaced)
+        if is_plain and is_free and len(block.boxes) == 1 and block not in check.drawn:
+            parts = _paragraphs(find_lines(block.words))
+            for words in parts if parts[1:] else ():
+                prov = _prov(document, box_of(words).grown(1))
+                _move(document, document.add_text(DocItemLabel.TEXT, "", prov=prov), block.item)
+            replaced += [block.item] * bool(parts[1:])
     if replaced:
         document.delete_items(node_items=replaced)
     return bool(replaced)
@@ -67,6 +83,18 @@ def _columns(blocks: list[Block]) -> list[list[Block]]:
         else:
             runs.append([block])
     return runs
+
+
+def _paragraphs(lines: list[Line]) -> list[list[Word]]:
+    """Parted where a blank line lies between lines that are otherwise close, or unlike."""
+    gaps = [(below.box.top - above.box.bottom) / below.size for above, below in pairwise(lines)]
+    parts = [list(line.words) for line in lines[:1]]
+    for (above, below), gap in zip(pairwise(lines), gaps, strict=True):
+        is_unlike = not math.isclose(above.size, below.size, rel_tol=0.15)
+        if gap > BLANK_LINE and (is_unlike or gap > median(gaps) + 0.7 * BLANK_LINE):
+            parts.append([])
+        parts[-1] += below.words
+    return parts
 
 
 def _has_drawing(block: Block, check: PageCheck) -> bool:
