@@ -8,6 +8,7 @@ Last, the same pages go through a real queue, with a helper on each core.
 """
 
 import argparse
+import gc
 import json
 import math
 import os
@@ -37,7 +38,6 @@ from vlmkit.engine.drafts.warm_up import warm_lexicon
 from vlmkit.engine.layout import Chunk, Shape, lay_out
 from vlmkit.engine.sequence import Request, Sequence
 from vlmkit.helpers.pool import HelperPool
-from vlmkit.helpers.process import freeze_imports
 from vlmkit.markup.syntax import SYNTAXES
 from vlmkit.models.decoder import MAX_WIDTH
 from vlmkit.models.library import Library, Model
@@ -173,7 +173,7 @@ def main():
     with tempfile.TemporaryDirectory() as output, scratch_folder() as spool:
         for _ in range(2):  # the first round warms the caches
             spent.clear()
-            freeze_imports()
+            gc.freeze()  # as in the helpers
             pages = convert(preset, model.family, lexicon, pdfs, args.raw, Path(output), spool)
         queued = work_queue(preset, pdfs, Path(output))
     serial = sum(seconds for name, seconds in spent.items() if name.startswith("serial"))

@@ -146,12 +146,6 @@ def _answer(request: bytes) -> tuple[Any, Exception | None]:
         return None, unexpected
 
 
-def freeze_imports() -> None:
-    """Spare the garbage collector the libraries' objects, which it would go over on every page."""
-    gc.collect()
-    gc.freeze()
-
-
 def _serve() -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)  # the parent decides what they mean
@@ -161,15 +155,18 @@ def _serve() -> None:
     os.dup2(2, 1)
     inbox: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_listen, args=(requests, replies, inbox), daemon=True).start()
+    gc.disable()  # imports make many objects and little garbage
     for module in sys.argv[1:]:
         import_module(module)
+    gc.freeze()
+    gc.enable()
     with suppress(BrokenPipeError):
         while True:
             modules = len(sys.modules)
             pickle.dump(_answer(inbox.get()), replies, protocol=5)
             replies.flush()
             if len(sys.modules) > modules:
-                freeze_imports()
+                gc.freeze()  # the collector would go over the libraries' objects on every page
     os._exit(0)
 
 
