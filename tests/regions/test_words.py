@@ -291,3 +291,12 @@ def test_a_blank_line_parts_a_region_and_double_spacing_does_not(steps, paragrap
     for step in (*steps, 0):
         page.write(PROSE[0], step=step)
     assert len(read(page.done())[0].document.texts) == paragraphs
+
+
+@pytest.mark.parametrize(("line", "marks"), [("River trade", "## "), ("It was a good year.", "")])
+def test_a_short_line_in_large_type_is_a_heading(line, marks):
+    page = Page()
+    page.top = 170
+    page.write((line, "Helvetica", 18, 0))
+    regions = [("text", (45, 85, 560, 120)), ("text", (45, 150, 300, 178))]
+    assert read(page.done(), regions)[1].endswith(f"\n{marks}{line}\n")

@@ -1,4 +1,4 @@
-"""What the words show better than a small image: code, lists, and where paragraphs end."""
+"""What the words show better than a small image: code, lists, headings and where paragraphs end."""
 
 import math
 import re
@@ -19,6 +19,8 @@ LEAST_SYMBOLS = 0.04
 """Code has this share of brackets and operators. Typewritten prose has fewer."""
 BLANK_LINE = 1.0
 """In ems of white."""
+HEADING, LONGEST_HEADING = 1.4, 10
+"""Times the size of the page's text, and in words."""
 _SYMBOL = re.compile(r"[_(){}\[\];=<>|/\\*#$]")
 _BULLET = re.compile("[-*\u2013\u2022\u25a0-\u25ff\u2023\u27a2\ufffd]")
 _NUMBER = re.compile(r"\(?(?:\d{1,2}|[a-z]|[ivx]{1,4})[.)]")
@@ -64,10 +66,14 @@ def mend_labels(check: PageCheck) -> bool:
         is_free = block.item.parent == body and all(block.item is not item for item in replaced)
         if is_plain and is_free and len(block.boxes) == 1 and block not in check.drawn:
             parts = _paragraphs(find_lines(block.words))
-            for words in parts if parts[1:] else ():
+            headings = [_is_heading(words, check.size) for words in parts]
+            if not (parts[1:] or any(headings)):
+                continue
+            for words, is_heading in zip(parts, headings, strict=True):
+                label = DocItemLabel.SECTION_HEADER if is_heading else DocItemLabel.TEXT
                 prov = _prov(document, box_of(words).grown(1))
-                _move(document, document.add_text(DocItemLabel.TEXT, "", prov=prov), block.item)
-            replaced += [block.item] * bool(parts[1:])
+                _move(document, document.add_text(label, "", prov=prov), block.item)
+            replaced.append(block.item)
     if replaced:
         document.delete_items(node_items=replaced)
     return bool(replaced)
@@ -95,6 +101,14 @@ def _paragraphs(lines: list[Line]) -> list[list[Word]]:
             parts.append([])
         parts[-1] += below.words
     return parts
+
+
+def _is_heading(words: list[Word], usual: float) -> bool:
+    """Whether a few words that end no sentence are set much larger than the page's text."""
+    text = "".join(word.text for word in words)
+    is_short = len(words) <= LONGEST_HEADING and text[-1] not in ".,;\u201d"
+    is_large = min(word.size for word in words) > HEADING * usual
+    return is_short and is_large and sum(map(str.isalpha, text)) > max(len(text) / 2, 2)
 
 
 def _has_drawing(block: Block, check: PageCheck) -> bool:

@@ -57,6 +57,7 @@ _ALPHABETS = {
 }
 _CAPITALS = {"symbols": "mathcal", "script": "mathscr", "blackboard": "mathbb"}
 _LARGE = re.compile("[\u220f-\u2211\u222b-\u222e\u22c0-\u22c3\u2a00-\u2a06]")
+STRAIGHT_PHI, OPEN_PHI = "\u03d5", "\u03c6"
 OPENING, CLOSING = "([{\u27e8\u2329\u3008\u230a\u2308", ")]}\u27e9\u232a\u3009\u230b\u2309"
 
 Kind = Literal[
@@ -123,6 +124,9 @@ def symbol_latex(glyph: Glyph) -> str:
 
 
 def _character(glyph: Glyph) -> str:
+    if glyph.text in (STRAIGHT_PHI, OPEN_PHI):  # files map TeX's two either way round
+        width, height = glyph.box.size
+        return STRAIGHT_PHI if max(width, height) > 1.4 * min(width, height) else OPEN_PHI
     is_symbol = glyph.text in UNNAMED_SYMBOLS and maths_font(str(glyph.code[0])) == "symbols"
     return UNNAMED_SYMBOLS[glyph.text] if is_symbol else glyph.text
 
