@@ -15,6 +15,7 @@ from vlmkit.geometry import Box
 from vlmkit.markup.runs import Run
 from vlmkit.pages.tilt import Tilt
 from vlmkit.proof.alignment import Chunk
+from vlmkit.proof.detection import detect_lines
 from vlmkit.proof.scan import is_legible
 from vlmkit.proof.scan_witnesses import ScanWitnesses, _mends_look_alikes
 from vlmkit.raw import Scan, ScanWord
@@ -142,3 +143,19 @@ def test_typewriter_words_are_not_split_at_narrow_letters():
 )
 def test_only_inside_a_word_is_a_digit_taken_for_a_like_letter(printed, written, is_mended):
     assert _mends_look_alikes(Chunk([], printed, [Run(written)], None, None)) == is_mended
+
+
+def test_the_model_restores_a_space_that_the_ocr_reader_missed():
+    page = Page()
+    page.write("The item Fuel861 was paid.")
+    assert "item Fuel 861 was" in read(scan(page), text=echo("Fuel861", "Fuel 861"))[1]
+
+
+@pytest.mark.parametrize("degrees", [0, 0.6, -1])
+def test_a_slight_tilt_shows_in_a_page_of_short_figures(degrees):
+    page = Page(prose=[])
+    for row in range(20):
+        for column in range(6):
+            page.write(f"{row * 37 + column}.25", left=50 + 85 * column, step=16 * (column == 5))
+    image = pypdfium2.PdfDocument(scan(page, degrees))[0].render(scale=3).to_pil()
+    assert detect_lines(image)[1] == pytest.approx(degrees, abs=0.12)

@@ -48,6 +48,9 @@ SLIPS = {
     "a lost figure": changed((4, 2, "")),
     "the wrong column": changed((2, 1, "87.15"), (2, 2, "")),
     "figures a row up": changed((2, 1, "905.40"), (3, 1, "12.75"), (4, 1, "301.10"), (5, 1, "")),
+    "figures a column left": changed(
+        (2, 1, "87.15"), (2, 2, ""), (3, 1, "33.60"), (3, 2, ""), (4, 1, "18.20"), (4, 2, "")
+    ),
     "a dropped row": ROWS[:3] + ROWS[4:],
     "a dropped last row": ROWS[:-1],
     "a repeated row": ROWS[:4] + ROWS[3:],

@@ -23,6 +23,9 @@ THINNEST, CLOSER = 4.2, 2.4
 LEAST_PROBABILITY, LEAST_SCORE, UNCLIP = 0.3, 0.5, 1.6
 """PaddleOCR's own settings."""
 LEAST_TILT, MOST_TILT = 0.15, 20.0
+SHORT_LINE = 0.25
+"""Of the page's width."""
+LEAST_LINES = 3
 
 Map = NDArray[np.float32]
 """For each pixel, how likely it is to lie in the core of a line."""
@@ -63,18 +66,29 @@ def _cores(found: Map) -> Iterator[tuple[Box, NDArray[np.bool_]]]:
 
 
 def _tilt(found: Map) -> float:
-    slopes, weights = [], []
-    for box, own in _cores(found):
+    slopes, weights, cores = [], [], list(_cores(found))
+    for box, own in cores:
         if (width := box.size[0]) ** 2 > 6 * own.sum():
             rows, columns = np.nonzero(own)
             slopes.append(np.polyfit(columns, rows, 1)[0])
             weights.append(width**2)
-    if not slopes:
-        return 0.0
-    degrees = math.degrees(
-        math.atan(np.quantile(slopes, 0.5, weights=weights, method="inverted_cdf"))
-    )
+    slope = np.quantile(slopes, 0.5, weights=weights, method="inverted_cdf") if slopes else 0
+    degrees = math.degrees(math.atan(slope))
+    long_lines = sum(box.size[0] > SHORT_LINE * found.shape[1] for box, _ in cores)
+    if long_lines < LEAST_LINES < len(cores) / 4:
+        degrees = _sharpest(found, degrees)
     return round(degrees, 2) if LEAST_TILT <= abs(degrees) <= MOST_TILT else 0.0
+
+
+def _sharpest(found: Map, degrees: float) -> float:
+    """A table's cells are too short to show a slight tilt, but they line up along it."""
+    rows, columns = np.nonzero(found > LEAST_PROBABILITY)
+
+    def sharpness(angle: float) -> float:
+        heights = rows - columns * math.tan(math.radians(angle))
+        return float(np.square(np.bincount((heights - heights.min() + 0.5).astype(int))).sum())
+
+    return float(max(degrees + np.linspace(-1.5, 1.5, 61), key=sharpness))
 
 
 @cache

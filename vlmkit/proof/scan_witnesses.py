@@ -14,6 +14,7 @@ from vlmkit.proof.lines import find_lines
 from vlmkit.proof.spelling import figures, is_figure, is_subsequence, letters
 from vlmkit.proof.witnesses import Witnesses, printed_text
 
+LONGEST_WORD = 24
 _LOOK_ALIKES = ("1l", "1i", "0o")
 _LETTERS = re.compile(r"(?<![\da-z])[a-z]{3,}(?![\da-z])")
 _GREEK = re.compile("[\u0370-\u03ff]")
@@ -51,11 +52,14 @@ class ScanWitnesses(Witnesses):
             self._settle_dispute(chunk, written)
 
     def _take(self, chunk: Chunk) -> None:
-        """With the page's own spaces, since the model saw its words out of their lines."""
-        written, sizes = "".join(plain_text(chunk.runs).split()), [len(w.text) for w in chunk.words]
+        """With the page's spaces, and the model's too except in a word that may have wrapped."""
+        parts = plain_text(chunk.runs).split()
+        written, sizes = "".join(parts), [len(word.text) for word in chunk.words]
         if all(run.is_plain for run in chunk.runs) and len(written) == sum(sizes):
-            parts = (written[start:end] for start, end in pairwise(accumulate(sizes, initial=0)))
-            chunk = replace(chunk, runs=[Run(" ".join(parts))])
+            cuts = {*accumulate(sizes, initial=0)}
+            cuts |= {*accumulate(map(len, parts))} if max(sizes) <= LONGEST_WORD else set()
+            spaced = " ".join(written[start:end] for start, end in pairwise(sorted(cuts)))
+            chunk = replace(chunk, runs=[Run(spaced)])
         super()._take(chunk)
 
     def _rewrites_code(self, chunk: Chunk) -> bool:

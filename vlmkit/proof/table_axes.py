@@ -1,5 +1,6 @@
 """Where the rows and columns of the model's table lie on the page, by the words that both have."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -85,10 +86,15 @@ def find_columns(anchors: Iterable[tuple[Word, int]]) -> list[Column]:
 def _boundary(left: list[Word], right: list[Word]) -> float:
     """The place that leaves the fewest words on the wrong side, since the model slips too."""
     ordered = sorted([(middle(w), -1) for w in left] + [(middle(w), 1) for w in right])
-    errors, choices = len(left), []
+    starts, ends = sorted(w.start for w in (*left, *right)), sorted(w.end for w in (*left, *right))
+    errors, choices, size = len(left), [], left[0].size
     for (place, side), (following, _) in pairwise(ordered):
         errors += side
-        choices.append((errors, place - following, place, following))
+        # The model's slips can make a place inside a column of figures look best.
+        aim = (place + following) / 2
+        crossed = bisect_left(starts, aim) - bisect_right(ends, aim)
+        is_gutter = following - place > size
+        choices.append((errors + crossed * (not is_gutter), place - following, place, following))
     *_, low, high = min(choices)
     end = max((word.end for word in left if middle(word) <= low), default=low)
     start = min((word.start for word in right if middle(word) >= high), default=high)
