@@ -52,12 +52,13 @@ class ScanWitnesses(Witnesses):
             self._settle_dispute(chunk, written)
 
     def _take(self, chunk: Chunk) -> None:
-        """With the page's spaces, and the model's too except in a word that may have wrapped."""
+        """With the page's spaces, and the model's too unless a word may be code or wrapped."""
         parts = plain_text(chunk.runs).split()
         written, sizes = "".join(parts), [len(word.text) for word in chunk.words]
         if all(run.is_plain for run in chunk.runs) and len(written) == sum(sizes):
             cuts = {*accumulate(sizes, initial=0)}
-            cuts |= {*accumulate(map(len, parts))} if max(sizes) <= LONGEST_WORD else set()
+            if max(sizes) <= LONGEST_WORD and "_" not in written:
+                cuts.update(accumulate(map(len, parts)))
             spaced = " ".join(written[start:end] for start, end in pairwise(sorted(cuts)))
             chunk = replace(chunk, runs=[Run(spaced)])
         super()._take(chunk)
