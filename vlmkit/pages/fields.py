@@ -87,9 +87,7 @@ def _without_blanks(words: Sequence[Word], box: Box) -> Iterator[Word]:
         if len(word.glyphs) - kept < 3:
             yield word
         elif kept:
-            word.glyphs, word.formats = word.glyphs[:kept], word.formats[:kept]
-            word.box = Box.around(glyph.box for glyph in word.glyphs)
-            word.end = word.box.right
+            word.shorten(kept)
             yield word
 
 

@@ -67,6 +67,13 @@ class Word:
     def __post_init__(self) -> None:
         self.text = "".join([glyph.text for glyph in self.glyphs])
 
+    def shorten(self, count: int) -> None:
+        """Keep only the first glyphs of a level word."""
+        self.glyphs, self.formats = self.glyphs[:count], self.formats[:count]
+        self.box = Box.around(glyph.box for glyph in self.glyphs)
+        self.end = self.box.right
+        self.__post_init__()
+
 
 class Field(NamedTuple):
     """A form's filled field or check box."""
