@@ -25,7 +25,7 @@ from vlmkit.proof.lines import (
 )
 from vlmkit.proof.marks import count_unexplained
 from vlmkit.proof.rulings import Rule, find_rules
-from vlmkit.proof.tables import Cell, TiedTable, is_number
+from vlmkit.proof.tables import Cell, TiedTable, empty_cell, is_number
 
 GUTTER, NARROW_GUTTER = 0.9, 0.55
 """In ems. A strip of white of the first width parts two columns, and one of the second might."""
@@ -323,7 +323,7 @@ def _is_broken_early(lines: list[Line], width: float, spare: float = 1.5) -> boo
     for above, below in pairwise(lines):
         first, used = below.words[0], above.words[-1].end - above.words[0].start
         fits = used + first.end - first.start + spare * above.size < width
-        if fits or all(map(is_number, (*above.words, *below.words))):
+        if fits or (_is_figure(above) and _is_figure(below)):
             return True
     return False
 
@@ -352,14 +352,7 @@ def _count_header_rows(grid: dict[_Span, list[Word]]) -> int:
 
 
 def _table_cell(span: _Span, header_rows: int, width: int) -> TableCell:
-    return TableCell(
-        text="",
-        start_row_offset_idx=span.top,
-        end_row_offset_idx=span.bottom,
-        start_col_offset_idx=span.left,
-        end_col_offset_idx=span.right,
-        row_span=span.bottom - span.top,
-        col_span=span.right - span.left,
-        column_header=span.top < header_rows,
-        row_section=span.top >= header_rows and span.right - span.left == width,
-    )
+    cell = empty_cell(range(span.top, span.bottom), range(span.left, span.right))
+    cell.column_header = span.top < header_rows
+    cell.row_section = span.top >= header_rows and cell.col_span == width
+    return cell

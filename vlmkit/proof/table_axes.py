@@ -23,9 +23,13 @@ def bag_of(text: str) -> Bag:
     return Counter(token for part in parts for token in tokens(part) or [fold(part)])
 
 
+def bag_of_words(words: Iterable[Word]) -> Bag:
+    return bag_of(" ".join(word.text for word in words))
+
+
 def match_rows(rows: Sequence[Bag], lines: Sequence[Line]) -> list[int | None]:
     """Each line's row, such that rows take consecutive lines and share the most text with them."""
-    printed = [bag_of(" ".join(word.text for word in line.words)) for line in lines]
+    printed = [bag_of_words(line.words) for line in lines]
     # For each number of lines used: the best score, and each row's lines that gave it.
     best: list[tuple[float, tuple[object, ...]]] = [(0.0, ())] * (len(lines) + 1)
     for row, wanted in enumerate(rows):

@@ -8,15 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 
-from docling_core.types.doc import TableCell
-
 from vlmkit.pages.layer import Word
+from vlmkit.proof.lattice import NARROW_GUTTER
 from vlmkit.proof.lines import Line, find_lines
-from vlmkit.proof.table_axes import bag_of
-from vlmkit.proof.tables import Cell, TiedTable
-
-GUTTER = 0.55
-"""In ems. A space between words is narrower."""
+from vlmkit.proof.table_axes import bag_of_words
+from vlmkit.proof.tables import Cell, TiedTable, empty_cell
 
 Span = tuple[float, float]
 
@@ -59,8 +55,8 @@ def _phrases(line: Line, owners: dict[Word, Cell]) -> list[_Phrase]:
     for word in line.words[1:]:
         last, cell = groups[-1], owners[word]
         # What the model wrote into one cell, such as a figure and its error, stays there.
-        is_one = owners[last[-1]] is cell and not _bag([*last, word]) - cell.bag
-        if word.start - max(own.end for own in last) > GUTTER * line.size and not is_one:
+        is_one = owners[last[-1]] is cell and not bag_of_words([*last, word]) - cell.bag
+        if word.start - max(own.end for own in last) > NARROW_GUTTER * line.size and not is_one:
             groups.append([])
         groups[-1].append(word)
     rows = Counter(owners[word].rows for word in line.words if len(owners[word].rows) == 1)
@@ -75,7 +71,9 @@ def _parted(phrase: _Phrase, owners: dict[Word, Cell], columns: list[Span]) -> l
     """A full cell comes close to the next, and the model may run two headings together."""
     groups = [phrase.words[:1]]
     for last, word in pairwise(phrase.words):
-        is_apart = word.start - last.end > GUTTER * word.size and len(owners[word].columns) == 1
+        is_apart = (
+            word.start - last.end > NARROW_GUTTER * word.size and len(owners[word].columns) == 1
+        )
         if is_apart or owners[word] is not owners[last]:
             groups.append([])
         groups[-1].append(word)
@@ -89,10 +87,6 @@ def _parted(phrase: _Phrase, owners: dict[Word, Cell], columns: list[Span]) -> l
             return [phrase]
         parts.append(part)
     return parts
-
-
-def _bag(words: Sequence[Word]) -> Counter[str]:
-    return bag_of(" ".join(word.text for word in words))
 
 
 def _find_columns(lines: list[list[_Phrase]]) -> list[Span]:
@@ -213,16 +207,8 @@ def _widened(phrase: _Phrase, columns: list[Span], taken: dict[tuple[int, int], 
 
 def _cell(like: Cell, rows: range, columns: range, words: list[Word]) -> Cell:
     """It keeps the model's text only if that was for the same words."""
-    cell = TableCell(
-        text="",
-        start_row_offset_idx=rows.start,
-        end_row_offset_idx=rows.stop,
-        start_col_offset_idx=columns.start,
-        end_col_offset_idx=columns.stop,
-        row_span=len(rows),
-        col_span=len(columns),
-        row_header=like.cell.row_header and not columns.start,
-        row_section=like.cell.row_section and bool(words),
-    )
+    cell = empty_cell(rows, columns)
+    cell.row_header = like.cell.row_header and not columns.start
+    cell.row_section = like.cell.row_section and bool(words)
     is_same = set(words) == set(like.words) and rows.start in like.rows
     return Cell(cell, like.runs * is_same, words, like.place if is_same else None)

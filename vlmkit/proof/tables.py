@@ -11,7 +11,15 @@ from vlmkit.geometry import Box
 from vlmkit.markup.runs import Run
 from vlmkit.pages.layer import Word
 from vlmkit.proof.lines import Line, box_of, find_lines, to_level, to_page
-from vlmkit.proof.table_axes import Bag, Column, bag_of, find_columns, match_rows, middle
+from vlmkit.proof.table_axes import (
+    Bag,
+    Column,
+    bag_of,
+    bag_of_words,
+    find_columns,
+    match_rows,
+    middle,
+)
 
 LEAST_AGREEMENT = 0.7
 """A grid that has a smaller share of its box's words says too little about where they belong."""
@@ -70,14 +78,23 @@ def tie_table(cells: Sequence[Cell], words: Sequence[Word]) -> TiedTable:
     outside = grid.fill(lines, rows)
     for word in slanted:
         grid.put_slanted(word, angle)
-    shared = sum((cell.bag for cell in cells), Counter[str]()) & _bag(set(words) - set(outside))
-    is_sound = shared.total() >= LEAST_AGREEMENT * _bag(set(words) - set(outside)).total()
+    printed = bag_of_words(set(words) - set(outside))
+    shared = sum((cell.bag for cell in cells), Counter[str]()) & printed
+    is_sound = shared.total() >= LEAST_AGREEMENT * printed.total()
     is_sound &= len(outside) < max(len(words) / 2, 12)
     return TiedTable(grid.finish(box_of(words), angle), outside, is_sound, list(grid.crowded()))
 
 
-def _bag(words: Sequence[Word] | set[Word]) -> Bag:
-    return bag_of(" ".join(word.text for word in words))
+def empty_cell(rows: range, columns: range) -> TableCell:
+    return TableCell(
+        text="",
+        start_row_offset_idx=rows.start,
+        end_row_offset_idx=rows.stop,
+        start_col_offset_idx=columns.start,
+        end_col_offset_idx=columns.stop,
+        row_span=len(rows),
+        col_span=len(columns),
+    )
 
 
 def is_number(word: Word) -> bool:
@@ -120,11 +137,7 @@ class _Grid:
         self._unexpected: set[Word] = set()
 
     def _empty_row(self) -> list[Cell]:
-        spans = {"start_row_offset_idx": 0, "end_row_offset_idx": 1}
-        return [
-            Cell(TableCell(text="", start_col_offset_idx=n, end_col_offset_idx=n + 1, **spans), [])
-            for n in range(self._width)
-        ]
+        return [Cell(empty_cell(range(1), range(n, n + 1)), []) for n in range(self._width)]
 
     def fill(self, lines: list[Line], rows: list[int | None]) -> list[Word]:
         """Put each line in its row. Gives the words that are no part of the table."""

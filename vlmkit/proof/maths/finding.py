@@ -15,7 +15,7 @@ from vlmkit.pages.tex_fonts import maths_font
 from vlmkit.proof.lines import SMALLER, box_of, find_lines, to_level, to_page, usual_size
 from vlmkit.proof.maths.inline import find_stretches
 from vlmkit.proof.maths.structure import QUAD, UnclearError, compose, is_on_line, to_latex
-from vlmkit.proof.maths.symbols import AXIS, Atom, Place, atoms_of
+from vlmkit.proof.maths.symbols import AXIS, Atom, Place, atoms_of, box_around
 
 THICKEST_BAR, SHORTEST_BAR = 0.15, 0.25
 """In ems."""
@@ -57,7 +57,7 @@ def find_inline(words: Sequence[Word], graphics: Graphics) -> list[Formula]:
     placed: list[list[Atom]] = [[] for _ in lines]
     for atom in sorted(atoms, key=lambda atom: atom.box.left):
         placed[abs(axes - atom.axis).argmin()].append(atom)
-    ink = _unused(bars, [atom for own in placed for atom in own]) + other_ink
+    ink = _unused(bars, atoms) + other_ink
     return [
         _formula(stretches, ink, angle, " ".join, margin=0)
         for stretches in find_stretches(list(zip(lines, placed, strict=True)))
@@ -79,7 +79,7 @@ def read_display(words: Sequence[Word], graphics: Graphics) -> Formula:
     found = _formula(rows, _unused(bars, atoms) + other_ink, angle, _aligned, margin=0.5)
     # Rows under one bracket, or with columns, are a matrix or cases.
     is_grid = rows[1:] and (
-        any(_around(a).bottom > _around(b).top for a, b in pairwise(rows))
+        any(box_around(a).bottom > box_around(b).top for a, b in pairwise(rows))
         or any(_has_gap(row) or all(atom.kind != "operator" for atom in row) for row in rows)
     )
     latex = found.latex * (not is_grid and len(numbers) <= 1)
@@ -121,17 +121,13 @@ def _rows(atoms: list[Atom]) -> list[list[Atom]]:
 
 def _has_gap(row: list[Atom]) -> bool:
     return any(
-        b.box.left - _around(row[:n]).right > QUAD * b.size for n, b in enumerate(row[1:], 1)
+        b.box.left - box_around(row[:n]).right > QUAD * b.size for n, b in enumerate(row[1:], 1)
     )
 
 
 def _aligned(rows: list[str]) -> str:
     lines = r" \\ ".join(f"&{row}" for row in rows)
     return rf"\begin{{aligned}}{lines}\end{{aligned}}" if rows[1:] else rows[0]
-
-
-def _around(atoms: Sequence[Atom]) -> Box:
-    return Box.around(atom.box for atom in atoms)
 
 
 def _formula(
@@ -143,7 +139,7 @@ def _formula(
     margin: float,
 ) -> Formula:
     """Ink within `margin` ems of it may be a symbol that is drawn, and not set."""
-    boxes, latex = [_around(row) for row in rows], ""
+    boxes, latex = [box_around(row) for row in rows], ""
     size = max(atom.size for atom in rows[0])
     if not any(mark.within(box.grown(margin * size)).area for mark in ink for box in boxes):
         with suppress(UnclearError):

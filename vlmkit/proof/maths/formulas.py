@@ -127,7 +127,8 @@ class Formulas:
         """Whether both readers see the same thing in place of each symbol that is unproven."""
         added = Counter(_spell_latex(self.written[formula])) - Counter(_spell_latex(formula.latex))
         glyphs = (glyph for word in formula.words for glyph in word.glyphs)
-        seen = (fold(self._witnesses.seen(g)) for g in glyphs if g.code in self.suspects(formula))
+        suspects = self.suspects(formula)
+        seen = (fold(self._witnesses.seen(glyph)) for glyph in glyphs if glyph.code in suspects)
         return not formula.latex or all(own and not Counter(own) - added for own in seen)
 
     def _printed(self, formula: Formula) -> str:

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from vlmkit.geometry import Box
 from vlmkit.proof.lines import SMALLER
-from vlmkit.proof.maths.symbols import AXIS, FUNCTIONS, OPENING, Atom, Kind
+from vlmkit.proof.maths.symbols import AXIS, FUNCTIONS, OPENING, Atom, Kind, box_around
 
 SAME_LINE = 0.12
 """In ems, like the distances that follow."""
@@ -92,11 +92,13 @@ def _stacked(
 
 
 def _is_centred(atoms: Sequence[Atom], on: Box) -> bool:
-    return bool(atoms) and abs(_box(atoms).centre[0] - on.centre[0]) < OFF_CENTRE * _size(atoms)
+    return bool(atoms) and abs(box_around(atoms).centre[0] - on.centre[0]) < OFF_CENTRE * _size(
+        atoms
+    )
 
 
 def _fills(atoms: Sequence[Atom], bar: Box) -> bool:
-    return abs(bar.size[0] - _box(atoms).size[0]) < NEAR * _size(atoms)
+    return abs(bar.size[0] - box_around(atoms).size[0]) < NEAR * _size(atoms)
 
 
 def _merge(
@@ -110,7 +112,10 @@ def _merge(
         latex = pattern % tuple(to_latex(_with_limits(part, ())) for part in parts)
     except UnclearError:
         latex = ""
-    box, places = Box.around([_box(own), *ink]), (place for atom in own for place in atom.places)
+    box, places = (
+        Box.around([box_around(own), *ink]),
+        (place for atom in own for place in atom.places),
+    )
     kind: Kind = "compound" if latex else "unknown"
     whole = replace(_first(parts[-1]), kind=kind, latex=latex, box=box, places=tuple(places))
     atoms[:] = [*(atom for atom in atoms if atom not in own), whole]
@@ -136,7 +141,7 @@ def _limit(small: list[Atom], base: Atom, way: int) -> list[Atom]:
     found: list[Atom] = []
     reach = base.box
     while len(own := _stacked(small, reach, edge, way, 1.5 * NEAR)) > len(found):
-        found, box = own, _box(own)
+        found, box = own, box_around(own)
         half = max(middle - box.left, box.right - middle) + 0.55 * _size(own)
         reach = box._replace(left=middle - half, right=middle + half)
     return found if _is_centred(found, base.box) else []
@@ -204,7 +209,7 @@ def _space(last: list[Atom], atom: Atom) -> str:
         raise UnclearError  # two glyphs make one symbol
     if any(script.box.right - atom.box.left > 0.3 * size for script in last[1:]):
         raise UnclearError
-    gap = (atom.box.left - _box(last).right) / size
+    gap = (atom.box.left - box_around(last).right) / size
     if gap > QUAD:
         return r"\quad "
     is_wordlike = {base.kind, atom.kind} <= {"upright", "italic", "variable", "number"}
@@ -223,10 +228,6 @@ def _sized_brackets(line: list[Atom]) -> dict[Atom, str]:
         elif opened and atom.latex not in ("|", r"\|"):
             found |= {opened.pop(): r"\left", atom: r"\right"}
     return found
-
-
-def _box(atoms: Sequence[Atom]) -> Box:
-    return Box.around(atom.box for atom in atoms)
 
 
 def _size(atoms: Sequence[Atom]) -> float:

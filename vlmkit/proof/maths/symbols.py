@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
@@ -93,6 +93,10 @@ class Atom:
     @property
     def font(self) -> str:
         return str(self.glyphs[0].code[0])
+
+
+def box_around(atoms: Iterable[Atom]) -> Box:
+    return Box.around(atom.box for atom in atoms)
 
 
 def atoms_of(word: Word) -> Iterator[Atom]:
