@@ -9,10 +9,16 @@ import reportlab
 from reportlab.pdfbase.pdfmetrics import registerFont, stringWidth
 from reportlab.pdfbase.ttfonts import TTFont
 
-from tests.regions.support import BODY, Page, read
+from tests.regions.support import BODY, PROSE, Page, read
+from vlmkit import load_preset
+from vlmkit.finish.page import finish
+from vlmkit.geometry import Box
+from vlmkit.markup.syntax import SYNTAXES
+from vlmkit.pages.source import Source
 from vlmkit.pages.tex_fonts import extension_character, maths_font
 from vlmkit.proof import glyphs
 from vlmkit.proof.latex import parses
+from vlmkit.raw import Answer, RawPage
 
 for name, file in {"roman": "Vera.ttf", "maths": "VeraIt.ttf"}.items():
     registerFont(TTFont(name, Path(reportlab.__file__).parent / "fonts" / file))
@@ -219,3 +225,14 @@ def test_a_name_with_a_drawn_underscore_is_no_formula(unproven):
     ]
     page.stroke(left + 1, right + 5, -0.5)
     assert "$" not in read(page.done())[1]
+
+
+def test_a_wrong_inline_formula_is_a_doubt_where_the_model_s_text_is_kept():
+    pdf = sentence(Row("x", sign("="), "7"))
+    preset = load_preset("granite-docling-v2", text="model")
+    text = " ".join([*PROSE, "It holds that x = 1, as was shown before."])
+    geometry = preset.sizing.plan((600, 800), is_image=False)
+    element = SYNTAXES["doclang"].element("text", geometry.page_to_grid(Box(*BODY[1]), 512), text)
+    raw = RawPage(1, geometry, (Answer(preset.prompt, geometry, f"<doclang>{element}</doclang>"),))
+    page = finish(raw, Source(pdf.name, pdf), preset)
+    assert (page.status, [doubt.reason for doubt in page.doubts]) == ("partial", ["figure"])

@@ -191,7 +191,7 @@ class PageCheck:
 
     def report(self) -> tuple[TextCheck, list[Doubt]]:
         """Leave the document alone, and give each correction that it needs as a doubt."""
-        tables = self.settle()
+        tables = self.settle(sets_formulas=False)
         doubts = self.witnesses.differences()
         for block in (block for block in self.blocks if block.kind == "text"):
             if letters(block.text) and not block.words and block not in self.drawn:
@@ -232,7 +232,8 @@ class PageCheck:
         groups += [cell.words for table in tables for cell in table.cells]
         return self.formulas.inline(groups)
 
-    def settle(self) -> dict[Block, TiedTable]:
+    def settle(self, *, sets_formulas: bool = True) -> dict[Block, TiedTable]:
+        """Where the model's formulas stay, they must be compared like any other text."""
         tables = self.tables()
         for block in self.blocks:
             if block in tables and not any(cell.runs for cell in tables[block].cells):
@@ -245,7 +246,8 @@ class PageCheck:
             elif block.kind == "text" and block.runs and block.words:
                 self.hear(self.text_words(block), block.runs, box_of(block.words))
         self.witnesses.count_votes()
-        self.formulas.set_inline(self.inline_formulas(tables.values()))
+        if sets_formulas:
+            self.formulas.set_inline(self.inline_formulas(tables.values()))
         self.witnesses.settle(word for words in self.word_groups() for word in words)
         for gap in () if self.is_scan else self.gaps:  # on a scan, both readers have seen the ink
             is_signed = (
